@@ -1,0 +1,11 @@
+# The target wherry_tests, from tests/cpp. It is not part of the default build.
+find_package(doctest CONFIG QUIET)
+if(NOT doctest_FOUND)
+  message(STATUS "doctest was not found (Debian: doctest-dev), so there is no wherry_tests target")
+  return()
+endif()
+file(GLOB test_sources CONFIGURE_DEPENDS tests/cpp/*.cpp)
+add_executable(wherry_tests EXCLUDE_FROM_ALL ${test_sources})
+target_link_libraries(wherry_tests PRIVATE wherry::core doctest::doctest)
+target_compile_options(wherry_tests PRIVATE -O0)
+wherry_warnings(wherry_tests)

@@ -1,0 +1,26 @@
+"""Writes the stub of the built extension: make_stub.py EXTENSION STUB.
+
+The extension is loaded by itself, because the package around it is not assembled yet when a wheel
+is built.
+"""
+
+import importlib.util
+import sys
+from pathlib import Path
+
+from nanobind.stubgen import StubGen
+
+
+def main(extension: str, stub: str) -> None:
+    spec = importlib.util.spec_from_file_location("wherry._C", extension)
+    if spec is None or spec.loader is None:
+        raise SystemExit(f"{extension} is not an extension module")
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    generator = StubGen(module, include_private=True, quiet=True)
+    generator.put(module)
+    Path(stub).write_text(generator.get())
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
