@@ -1,0 +1,26 @@
+# `reduction` is 0 for none, 1 for the mean and 2 for the sum, as in PyTorch's C++.
+# Losses are float32 for the 16-bit floats.
+
+- op: "cross_entropy(logits: Tensor, target: Tensor, weight: Tensor?, reduction: int, ignore_index: int, label_smoothing: float) -> (out, lse)"
+  doc: "The loss of [rows, classes] logits for class indices, and each counted row's log-sum-exp."
+  dtypes: same_float({logits})
+  infer: check_cross_entropy(logits, target, weight, reduction, label_smoothing)
+  shape: {out: "loss_shape(target, reduction)", lse: target.shape}
+  out_dtype: accumulator(dtype)
+  contiguous: [target, weight]
+  accepts: {logits: has_unit_stride(logits)}
+  scratch: true
+  can_fail: true
+  flops: 8 * logits.numel()
+  grad:
+    logits: cross_entropy_backward(grad, logits, target, weight, lse, reduction, ignore_index, label_smoothing)
+
+- op: "cross_entropy_backward(grad: Tensor, logits: Tensor, target: Tensor, weight: Tensor?, lse: Tensor, reduction: int, ignore_index: int, label_smoothing: float) -> Tensor"
+  doc: "The gradient of cross_entropy."
+  dtypes: same_float({logits})
+  infer: check_cross_entropy(logits, target, weight, reduction, label_smoothing); check_loss_results(grad, logits, target, lse, reduction)
+  shape: logits.shape
+  contiguous: [grad, target, weight, lse]
+  accepts: {logits: has_unit_stride(logits)}
+  reuse: {out: [logits]}
+  flops: 8 * logits.numel()

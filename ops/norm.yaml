@@ -1,0 +1,38 @@
+# Normalizations of the last dimension. A weight or bias may be a float of another width than x.
+# Statistics, and the gradients of weight and bias, are float32 for the 16-bit floats.
+
+- op: "layer_norm(x: Tensor, weight: Tensor?, bias: Tensor?, eps: float) -> (out, mean, rstd)"
+  doc: "Gives each row zero mean and unit variance, then scales and shifts it."
+  dtypes: same_float({x})
+  infer: check_norm(x, weight, bias)
+  shape: {out: x.shape, mean: x.shape.without(-1), rstd: x.shape.without(-1)}
+  out_dtype: {out: dtype, mean: accumulator(dtype), rstd: accumulator(dtype)}
+  contiguous: [x, weight, bias]
+  reuse: {out: [x]}
+  flops: 4 * x.numel()
+  grad:
+    "x, weight, bias": norm_backward(grad, x, weight, mean, rstd, need(x), need(weight), need(bias))
+
+- op: "rms_norm(x: Tensor, weight: Tensor?, eps: float) -> (out, rstd)"
+  doc: "Divides each row by its root mean square, then scales it."
+  dtypes: same_float({x})
+  infer: check_norm(x, weight, View())
+  shape: {out: x.shape, rstd: x.shape.without(-1)}
+  out_dtype: {out: dtype, rstd: accumulator(dtype)}
+  contiguous: [x, weight]
+  reuse: {out: [x]}
+  flops: 3 * x.numel()
+  grad:
+    "x, weight": rms_norm_gradients(grad, x, weight, rstd, need(x), need(weight))
+
+- op: "norm_backward(grad: Tensor, x: Tensor, weight: Tensor?, mean: Tensor?, rstd: Tensor, need_x: bool, need_weight: bool, need_bias: bool) -> (dx, dweight, dbias)"
+  doc: "The gradients of layer_norm, or of rms_norm if there is no mean."
+  dtypes: same_float({grad, x})
+  infer: check_norm(x, weight, View()); check_norm_results(grad, x, mean, rstd)
+  shape: {dx: x.shape, dweight: "Dims{x.size(-1)}", dbias: "Dims{x.size(-1)}"}
+  out_dtype: {dx: dtype, dweight: accumulator(dtype), dbias: accumulator(dtype)}
+  present: {dx: need_x, dweight: need_weight, dbias: need_bias}
+  contiguous: [grad, x, weight, mean, rstd]
+  reuse: {dx: [grad, x]}
+  scratch: true
+  flops: 8 * x.numel()
