@@ -29,6 +29,7 @@ Dims strides_like(const Dims& shape, LayoutList tensors);
 // The shape left by reducing `dims`. An empty list reduces nothing.
 Dims reduced(const Dims& shape, const Dims& dims, bool keepdim);
 
+DType first_dtype(std::span<const View> tensors);
 // PyTorch's result_type.
 DType promote(LayoutList tensors);
 // The same, but float32 where that would be an integer or bool.
