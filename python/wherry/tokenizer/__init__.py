@@ -1,0 +1,6 @@
+"""A model's tokenizer and chat template, giving the tokens that transformers gives."""
+
+from .settings import TOKENIZER_FILES
+from .tokenizer import Tokenizer
+
+__all__ = ["TOKENIZER_FILES", "Tokenizer"]
