@@ -1,0 +1,4 @@
+// What the gradients in ops/index.yaml use.
+#pragma once
+
+#include "api/binary_grads.h"
