@@ -9,6 +9,8 @@
 
 namespace wherry {
 
+class ScratchFile;
+
 // A folder that holds scratch. Its files have no names, so the kernel reclaims them however the
 // process ends, and two processes never meet in one.
 class ScratchFolder {
@@ -23,15 +25,18 @@ class ScratchFolder {
 
  private:
   friend class DiskBlock;
-  struct State;
-  explicit ScratchFolder(std::unique_ptr<State> state);
-  std::unique_ptr<State> state_;
+  explicit ScratchFolder(std::string path);
+  std::shared_ptr<ScratchFile> file() const;
+
+  std::string path_;
+  mutable std::shared_ptr<ScratchFile> file_;  // A forked child replaces it with one of its own.
 };
 
 // Bytes in a scratch folder. They read as zeros until written, and are given back on destruction.
 // Reads and writes leave nothing in the page cache, take any offset, size and address, and may
 // come from several threads at once on ranges that do not overlap. They copy nothing when the
 // offset and the address are congruent modulo kDiskAlignment. Failures throw ErrorKind::OS.
+// A forked child cannot read or write its parent's blocks, but may make its own.
 class DiskBlock {
  public:
   DiskBlock(std::shared_ptr<ScratchFolder> folder, int64_t bytes);
@@ -48,7 +53,10 @@ class DiskBlock {
   void write(int64_t offset, std::span<const std::byte> from);
 
  private:
+  void check_range(int64_t offset, size_t count) const;
+
   std::shared_ptr<ScratchFolder> folder_;
+  std::shared_ptr<ScratchFile> file_;
   int64_t start_ = 0;
   int64_t bytes_;
   bool reserved_ = false;
