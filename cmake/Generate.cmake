@@ -10,10 +10,6 @@ file(MAKE_DIRECTORY "${WHERRY_GENERATED_DIR}" "${WHERRY_STUB_DIR}")
 
 file(GLOB declarations CONFIGURE_DEPENDS ops/*.yaml)
 file(GLOB_RECURSE generator CONFIGURE_DEPENDS tools/opgen/*.py)
-if(NOT generator)
-  add_custom_target(generate)
-  return()
-endif()
 
 set(generated "${WHERRY_GENERATED_DIR}/generated")
 set(WHERRY_GENERATED_SOURCES "${generated}/table.cpp")
