@@ -1,0 +1,94 @@
+"""Files that survive a crash: written aside, synced, then renamed."""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+PARTIAL = ".partial"
+MAX_JSON_BYTES = 16 << 20
+
+
+def sync(path: Path) -> None:
+    """Makes a file's bytes, or a folder's list of names, durable."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` once it is whole, and leaves no trace otherwise."""
+    aside = path.with_name(path.name + PARTIAL)
+    try:
+        with aside.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        aside.replace(path)
+    except BaseException as error:
+        aside.unlink(missing_ok=True)
+        if isinstance(error, OSError) and error.errno and error.filename is None:
+            raise OSError(error.errno, f"cannot write {path}: {error.strerror}") from None
+        raise
+    sync(path.parent)
+
+
+def write_json(path: Path, value: object) -> None:
+    text = json.dumps(value, indent=2) + "\n"
+    with replacing(path) as file:
+        file.write(text.encode())
+
+
+def parse_json_object(data: bytes, what: str) -> dict[str, Any]:
+    try:
+        value = json.loads(data)
+    except RecursionError:
+        raise ValueError(f"{what} is nested too deeply") from None
+    except ValueError as error:
+        raise ValueError(f"{what} is not valid JSON: {error}") from None
+    if not isinstance(value, dict):
+        raise ValueError(f"{what} must hold a JSON object, not a {type(value).__name__}")
+    return value
+
+
+def regular_size(path: Path) -> int:
+    """A file's size. Anything else is refused, since opening a pipe would wait for ever."""
+    status = path.stat()
+    if not stat.S_ISREG(status.st_mode):
+        raise ValueError(f"{path} is not a regular file")
+    return status.st_size
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    if regular_size(path) > MAX_JSON_BYTES:
+        raise ValueError(f"{path} is over the limit of {MAX_JSON_BYTES >> 20} MiB")
+    return parse_json_object(path.read_bytes(), str(path))
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Sole use of a folder. The kernel drops the lock when its holder dies, however it dies."""
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise RuntimeError(
+                f"{folder} is in use by another wherry run. Wait for it, or use another folder."
+            ) from None
+        try:
+            yield
+        finally:
+            # Closing is not enough: a forked child shares the lock until it exits.
+            fcntl.flock(descriptor, fcntl.LOCK_UN)
+    finally:
+        os.close(descriptor)
