@@ -1,0 +1,123 @@
+"""GPT-2: learned positions, layer norm, and weights stored as [inputs, outputs]."""
+
+from __future__ import annotations
+
+import wherry
+from wherry import Tensor, nn
+from wherry.models.base import Family, LanguageModel
+from wherry.models.cache import KVCache
+from wherry.models.config import MAX_LAYERS, ModelConfig
+from wherry.models.layers import ACTIVATIONS, Norm, Projection, Table, attend, drop
+from wherry.models.settings import Settings
+
+
+def read(settings: Settings) -> ModelConfig:
+    width = settings.count("hidden_size", settings.count("n_embd", 768))
+    heads = settings.count("num_attention_heads", settings.count("n_head", 12))
+    if width % heads:
+        settings.invalid("n_head", f"a divisor of n_embd, {width}")
+    # It only asks for float32 attention, which is all that wherry does here.
+    settings.ignore("reorder_and_upcast_attn")
+    return ModelConfig(
+        family="gpt2",
+        vocab_size=settings.count("vocab_size", 50257),
+        width=width,
+        inner=settings.count("n_inner", 4 * width),
+        layers=settings.count(
+            "num_hidden_layers", settings.count("n_layer", 12, MAX_LAYERS), MAX_LAYERS
+        ),
+        heads=heads,
+        kv_heads=heads,
+        head_dim=width // heads,
+        context=settings.count("max_position_embeddings", settings.count("n_positions", 1024)),
+        norm_eps=settings.number("layer_norm_epsilon", 1e-5),
+        activation=settings.choice("activation_function", "gelu_new", ACTIVATIONS),
+        tied=settings.flag("tie_word_embeddings", True),
+        scale_by_head_dim=settings.flag("scale_attn_weights", True),
+        scale_by_depth=settings.flag("scale_attn_by_inverse_layer_idx", False),
+        attention_dropout=settings.probability("attn_pdrop", 0.1),
+        embedding_dropout=settings.probability("embd_pdrop", 0.1),
+        residual_dropout=settings.probability("resid_pdrop", 0.1),
+    )
+
+
+class Attention(nn.Module):
+    def __init__(self, config: ModelConfig, dtype: wherry.dtype, layer: int) -> None:
+        super().__init__()
+        self.config, self.layer = config, layer
+        self.scale = config.head_dim**-0.5 if config.scale_by_head_dim else 1.0
+        if config.scale_by_depth:
+            self.scale /= layer + 1
+        self.c_attn = Projection(config.width, 3 * config.width, dtype, True, transposed=True)
+        self.c_proj = Projection(config.width, config.width, dtype, True, transposed=True)
+
+    def forward(self, x: Tensor, cache: KVCache | None) -> Tensor:
+        batch, length, width = x.shape
+        q, k, v = (
+            part.view(batch, length, self.config.heads, -1).transpose(1, 2)
+            for part in self.c_attn(x).split(width, dim=2)
+        )
+        dropout = self.config.attention_dropout if self.training else 0.0
+        mixed = attend(q, k, v, dropout=dropout, cache=cache, layer=self.layer, scale=self.scale)
+        return drop(self.c_proj(mixed), self.config.residual_dropout, self.training)
+
+
+class MLP(nn.Module):
+    def __init__(self, config: ModelConfig, dtype: wherry.dtype) -> None:
+        super().__init__()
+        self.config = config
+        self.c_fc = Projection(config.width, config.inner, dtype, True, transposed=True)
+        self.c_proj = Projection(config.inner, config.width, dtype, True, transposed=True)
+
+    def forward(self, x: Tensor) -> Tensor:
+        inner = ACTIVATIONS[self.config.activation](self.c_fc(x))
+        return drop(self.c_proj(inner), self.config.residual_dropout, self.training)
+
+
+class Block(nn.Module):
+    def __init__(self, config: ModelConfig, dtype: wherry.dtype, layer: int) -> None:
+        super().__init__()
+        self.ln_1 = Norm(config.width, config.norm_eps, centered=True)
+        self.attn = Attention(config, dtype, layer)
+        self.ln_2 = Norm(config.width, config.norm_eps, centered=True)
+        self.mlp = MLP(config, dtype)
+
+    def forward(self, x: Tensor, cache: KVCache | None) -> Tensor:
+        x = x + self.attn(self.ln_1(x), cache)
+        x = x + self.mlp(self.ln_2(x))
+        return x
+
+
+class Transformer(nn.Module):
+    def __init__(self, config: ModelConfig, dtype: wherry.dtype) -> None:
+        super().__init__()
+        self.config = config
+        self.wte = Table(config.vocab_size, config.width, dtype)
+        self.wpe = Table(config.context, config.width, dtype)
+        self.h = nn.ModuleList(Block(config, dtype, layer) for layer in range(config.layers))
+        self.ln_f = Norm(config.width, config.norm_eps, centered=True)
+
+    def forward(self, tokens: Tensor, positions: Tensor, cache: KVCache | None) -> Tensor:
+        x = self.wte(tokens) + self.wpe(positions)
+        x = drop(x, self.config.embedding_dropout, self.training)
+        for block in self.h:
+            x = block(x, cache)
+        result: Tensor = self.ln_f(x)
+        return result
+
+
+class GPT2(LanguageModel):
+    prefix = "transformer"
+    stray = (".attn.bias", ".attn.masked_bias")
+
+    def __init__(self, config: ModelConfig, dtype: wherry.dtype) -> None:
+        super().__init__(config)
+        self.transformer = Transformer(config, dtype)
+        self.add_head(self.transformer.wte.weight)
+
+    def features(self, tokens: Tensor, positions: Tensor, cache: KVCache | None) -> Tensor:
+        result: Tensor = self.transformer(tokens, positions, cache)
+        return result
+
+
+FAMILY = Family(("GPT2LMHeadModel", "GPT2Model"), read, GPT2)

@@ -1,0 +1,84 @@
+"""Checked reading of config.json, which notices the settings that nobody asked about."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Collection, Mapping
+from typing import Any, NoReturn
+
+# Configs are full of notes from other tools, so an unknown key is refused only if it names a part
+# of the computation. Such keys come from related architectures, where they change the logits.
+_COMPUTATION = re.compile(
+    r"rope|rotary|alibi|attn|attention|norm|window|softcap|logit|scal(e|ing)|multiplier|bias"
+    r"|expert|moe_|clip_|residual|activation|(^|_)act(_|$)|position_emb|causal|per_layer|nope"
+)
+_HARMLESS = re.compile(r"^(_|output_|summary_|init)|implementation|flash|dropout|checkpoint")
+
+
+class UnsupportedModelError(ValueError):
+    """The model is of a kind, or has a setting, that wherry would compute wrongly."""
+
+
+class Settings:
+    def __init__(self, values: Mapping[str, Any], where: str) -> None:
+        self.values = values
+        self.where = where
+        self._seen: set[str] = set()
+
+    def get(self, key: str, default: Any = None) -> Any:
+        self._seen.add(key)
+        value = self.values.get(key)
+        return default if value is None else value
+
+    def ignore(self, *keys: str) -> None:
+        self._seen.update(keys)
+
+    def count(self, key: str, default: int, limit: int = 1 << 24) -> int:
+        value = self.get(key, default)
+        if type(value) is not int or not 1 <= value <= limit:
+            self.invalid(key, f"a whole number from 1 to {limit}")
+        return value
+
+    def number(self, key: str, default: float | None = None) -> float:
+        value = self.get(key, default)
+        if type(value) not in (int, float) or not 0 < value < math.inf:
+            self.invalid(key, "a positive number")
+        return float(value)
+
+    def probability(self, key: str, default: float) -> float:
+        value = self.get(key, default)
+        if type(value) not in (int, float) or not 0 <= value < 1:
+            self.invalid(key, "a number from 0 up to 1")
+        return float(value)
+
+    def flag(self, key: str, default: bool) -> bool:
+        value = self.get(key, default)
+        if value not in (False, True):
+            self.invalid(key, "true or false")
+        return bool(value)
+
+    def choice(self, key: str, default: str, choices: Collection[str]) -> str:
+        value = self.get(key, default)
+        if not isinstance(value, str) or value not in choices:
+            self.unsupported(key, f"it knows {', '.join(choices)}")
+        return value
+
+    def invalid(self, key: str, expected: str) -> NoReturn:
+        raise ValueError(f"{self.where}: {key} must be {expected}, not {self._shown(key)}")
+
+    def unsupported(self, key: str, reason: str) -> NoReturn:
+        raise UnsupportedModelError(
+            f"{self.where}: wherry does not support {key} = {self._shown(key)}: {reason}"
+        )
+
+    def refuse_unknown(self, *, all_matter: bool = False) -> None:
+        for key, value in self.values.items():
+            neutral = not value or (value == 1 and value is not True)
+            matters = all_matter or (_COMPUTATION.search(key) and not _HARMLESS.search(key))
+            if key not in self._seen and matters and not neutral:
+                self.unsupported(key, "it is unknown here, and would change the model's numbers")
+
+    def _shown(self, key: str) -> str:
+        text = repr(self.values.get(key))
+        return text if len(text) <= 80 else text[:77] + "..."

@@ -1,0 +1,63 @@
+"""`tiny`: an untrained GPT-2 over bytes, for trying wherry without a network."""
+
+from __future__ import annotations
+
+import atexit
+import functools
+import os
+import random
+import shutil
+import tempfile
+from array import array
+from pathlib import Path
+
+import wherry
+from wherry import Tensor
+from wherry.checkpoint.files import write_json
+from wherry.checkpoint.tensor_file import Outgoing, write_tensors
+from wherry.models.families import gpt2, read_config
+from wherry.models.weights import SINGLE
+from wherry.tokenizer import Tokenizer
+
+
+def _initial(name: str, like: Tensor, generator: random.Random) -> Tensor:
+    if like.ndim == 1:
+        return wherry.full(like.shape, 1.0 if name.endswith("weight") else 0.0)
+    # Python's generator, so that making the model leaves wherry's random stream alone.
+    values = array("f", ((generator.random() - 0.5) * 0.07 for _ in range(like.numel())))
+    return wherry.frombuffer(values, dtype=wherry.float32).view(like.shape)
+
+
+def _remove(folder: Path, owner: int) -> None:
+    if os.getpid() == owner:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@functools.cache
+def tiny_folder() -> Path:
+    """A model folder that lasts as long as this process, and is the same in every process."""
+    folder = Path(tempfile.mkdtemp(prefix="wherry-tiny-"))
+    atexit.register(_remove, folder, os.getpid())
+    tokenizer = Tokenizer.of_bytes()
+    tokenizer.save(folder)
+    settings = {
+        "model_type": "gpt2",
+        "architectures": ["GPT2LMHeadModel"],
+        "vocab_size": tokenizer.vocab_size,
+        "n_positions": 1024,
+        "n_embd": 64,
+        "n_layer": 2,
+        "n_head": 4,
+        "activation_function": "gelu_new",
+        "layer_norm_epsilon": 1e-5,
+        "attn_pdrop": 0.0,
+        "embd_pdrop": 0.0,
+        "resid_pdrop": 0.0,
+        "bos_token_id": tokenizer.bos_id,
+        "eos_token_id": tokenizer.eos_id,
+    }
+    write_json(folder / "config.json", settings)
+    generator = random.Random(0)
+    shapes = gpt2.GPT2(read_config(folder), wherry.float32).named_parameters()
+    write_tensors(folder / SINGLE, {n: Outgoing.of(_initial(n, p, generator)) for n, p in shapes})
+    return folder
