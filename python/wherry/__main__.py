@@ -1,0 +1,5 @@
+import sys
+
+from wherry.cli import main
+
+sys.exit(main())

@@ -1,0 +1,75 @@
+"""The `wherry` command. Each subcommand is a module with `add_arguments` and `run`.
+
+Those modules import the engine only inside `run`, so that `--help` is quick.
+"""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+COMMANDS = {
+    "finetune": "fine-tune a language model within a memory budget",
+    "plan": "show what a fine-tuning job would need, and train nothing",
+    "generate": "continue a text, or answer a message",
+    "export": "write a model as GGUF, for llama.cpp and Ollama",
+    "report": "turn a profiler trace into an HTML page",
+}
+_USER_ERRORS = (ValueError, OSError, MemoryError, RuntimeError, ImportError, FloatingPointError)
+
+
+def _parser(arguments: Sequence[str]) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="wherry", description="Train neural networks on CPUs, within a memory budget."
+    )
+    parser.add_argument("--version", action="store_true", help="print the version")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+    for name, purpose in COMMANDS.items():
+        command = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+        if name in arguments[:1]:
+            module = importlib.import_module(f"{__name__}.{name}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    return parser
+
+
+def _describe(error: BaseException) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror if error.filename is None else f"{error.filename}: {error.strerror}"
+    return str(error) or ("out of memory" if isinstance(error, MemoryError) else repr(error))
+
+
+def _run(arguments: Sequence[str]) -> int:
+    parser = _parser(arguments)
+    args = parser.parse_args(arguments)
+    if args.version:
+        print("wherry", importlib.import_module("wherry").__version__)
+        return 0
+    if args.command is None:
+        parser.print_help(sys.stderr)
+        return 2
+    status: int = args.run(args)
+    sys.stdout.flush()
+    return status
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs a command and returns its exit status. WHERRY_TRACEBACK=1 lets errors through."""
+    try:
+        return _run(sys.argv[1:] if argv is None else list(argv))
+    except KeyboardInterrupt as interrupt:
+        print(f"wherry: {str(interrupt) or 'interrupted'}", file=sys.stderr)
+        return 128 + int(getattr(interrupt, "signal", signal.SIGINT))
+    except BrokenPipeError:
+        # The reader has gone, as with `| head`. Python would complain again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except _USER_ERRORS as error:
+        if os.environ.get("WHERRY_TRACEBACK"):
+            raise
+        print(f"wherry: error: {_describe(error)}", file=sys.stderr)
+        return 1

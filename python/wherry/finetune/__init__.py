@@ -1,0 +1,10 @@
+"""Fine-tuning from Python: `Job(model=..., data=..., out=...).run()`.
+
+Importing this loads neither the engine nor NumPy, so that building the command line is quick.
+"""
+
+from wherry.finetune.data import DataOptions
+from wherry.finetune.events import Interrupted, Listener, Result, Step
+from wherry.finetune.job import Job
+
+__all__ = ["DataOptions", "Interrupted", "Job", "Listener", "Result", "Step"]

@@ -1,0 +1,120 @@
+"""Fits a job into its budget, before any weight is read."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import os
+from collections import Counter
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from wherry.memory import format_size
+
+import wherry
+from wherry.finetune.job import Job
+from wherry.finetune.trainer import Trainer
+from wherry.models.loading import outline
+from wherry.models.lora import attach_lora
+from wherry.models.source import Source
+
+if TYPE_CHECKING:
+    from wherry.jit import Plan
+
+MIB = 1 << 20
+# The rest is left to other programs, and to the page cache.
+FREE_MEMORY_SHARE = 0.8
+# What the process gains between planning and its last step: logs, plans for more shapes, and
+# the blocks that loading and saving pass through.
+RUNNING_BYTES = 12 * MIB
+
+
+@dataclass(frozen=True)
+class Workload:
+    """The shapes that a job will run: how many batches of `rows` examples have each width."""
+
+    rows: int
+    widths: Counter[int]
+    eval_rows: int
+    eval_widths: Counter[int]
+    lr: float
+
+
+@dataclass(frozen=True)
+class Fit:
+    trainer: Trainer
+    on_disk: bool
+    #: The step's plan for each width, and the evaluation's.
+    plans: dict[int, Plan]
+    eval_plans: dict[int, Plan]
+    peak_bytes: int
+
+    @property
+    def disk_bytes(self) -> int:
+        plans = (*self.plans.values(), *self.eval_plans.values())
+        return max((plan.disk_bytes for plan in plans), default=0)
+
+
+def choose_budget(job: Job) -> int:
+    if job.memory is not None:
+        return wherry.memory.parse_size(job.memory)
+    budget = wherry.memory.resident() + int(FREE_MEMORY_SHARE * wherry.memory.available())
+    return budget // MIB * MIB
+
+
+def _trainer(job: Job, source: Source, budget: int, on_disk: bool) -> Trainer:
+    place = wherry.disk(os.fspath(job.offload or "")) if on_disk else contextlib.nullcontext()
+    with place:
+        model = outline(source, dtype="auto" if job.lora else wherry.float32, dropout=job.dropout)
+        if job.lora:
+            attach_lora(model, job.lora, job.lora_alpha, job.lora_targets)
+    return Trainer(model, job, budget, offload=on_disk)
+
+
+def _try(job: Job, source: Source, work: Workload, budget: int, on_disk: bool) -> Fit:
+    trainer = _trainer(job, source, budget, on_disk)
+    plans = {w: trainer.plan_step(work.rows, w, work.lr) for w in sorted(work.widths)[::-1]}
+    eval_plans = {w: trainer.plan_evaluation(work.eval_rows, w) for w in work.eval_widths}
+    peaks = [plan.peak_bytes for plan in (*plans.values(), *eval_plans.values())]
+    return Fit(trainer, on_disk, plans, eval_plans, min(budget, max(peaks) + RUNNING_BYTES))
+
+
+def _refusal(job: Job, budget: int, minimum: int, reason: str) -> wherry.BudgetError:
+    minimum = -(-minimum // MIB) * MIB
+    ways = [f"--memory {minimum // MIB}MiB"]
+    if job.offload is None:
+        ways.append("--offload DIR, to keep parameters and optimizer state on disk")
+    if job.lora is None:
+        ways.append("--lora 16, to train adapters only")
+    if job.batch > 1:
+        ways.append("a smaller --batch, with --accumulate to make up for it")
+    ways.append("a smaller --length")
+    origin = "" if job.memory is not None else ", chosen from the memory that is free"
+    error = wherry.BudgetError(
+        f"this job needs at least {format_size(minimum)}, and the budget is "
+        f"{format_size(budget)}{origin}.\n{reason}\n  Try one of:\n    " + "\n    ".join(ways)
+    )
+    error.minimum_bytes = minimum
+    return error
+
+
+def fit(job: Job, source: Source, work: Workload, budget: int, used: int) -> Fit:
+    """Plans every shape of the job. Parameters go to disk only if they do not fit in memory.
+
+    `used` is the peak that reading the data has already caused.
+    """
+    minimum, reason = 0, ""
+    for on_disk in (False, True) if job.offload is not None else (False,):
+        try:
+            found = _try(job, source, work, budget, on_disk)
+        except wherry.BudgetError as error:
+            minimum = error.minimum_bytes + RUNNING_BYTES
+            reason = "\n".join(str(error).splitlines()[1:2])
+        else:
+            if used <= budget:
+                return found
+            break
+        gc.collect()
+    if used > max(minimum, budget):
+        reason = f"  the interpreter and the tokenizer took {format_size(used)} to read the data"
+    raise _refusal(job, budget, max(minimum, used + RUNNING_BYTES), reason)

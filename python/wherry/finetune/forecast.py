@@ -1,0 +1,91 @@
+"""`wherry plan`: what a job would take."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from wherry.memory import format_size
+
+from wherry.finetune import space, speed
+from wherry.finetune.events import Listener
+from wherry.finetune.job import Job
+from wherry.finetune.preparation import Prepared, prepared
+
+if TYPE_CHECKING:
+    from wherry.jit import Plan
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """The figures of a job; printing it gives the whole breakdown."""
+
+    tokens: int
+    steps: int
+    peak_bytes: int
+    budget_bytes: int
+    disk_bytes: int
+    step_seconds: float
+    #: The steps and the evaluations; loading and saving come on top.
+    seconds: float
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def format_duration(seconds: float) -> str:
+    for unit, size in (("days", 86400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.1f} {unit}"
+    return f"{seconds:.3g} seconds"
+
+
+def _mean_seconds(rates: speed.Speed, plans: dict[int, Plan], widths: Counter[int]) -> float:
+    total = sum(count * rates.seconds(plans[width]) for width, count in widths.items())
+    return total / max(1, widths.total())
+
+
+def _times(ready: Prepared) -> tuple[float, float]:
+    job, work, fit, steps = ready.job, ready.work, ready.fit, ready.schedule.steps
+    tokens = min(job.batch, work.rows) * work.widths.most_common(1)[0][0]
+    rates = speed.measure(ready.source.config, tokens, job.offload if fit.on_disk else None)
+    step = _mean_seconds(rates, fit.plans, work.widths)
+    # Each epoch's last batch may be a small one.
+    unused = len(ready.batches) - len(ready.dataset.train) / work.rows
+    full_steps = steps - unused * (steps // len(ready.batches))
+    held_out = len(ready.dataset.held_out) / max(1, work.eval_rows)
+    evaluation = held_out * _mean_seconds(rates, fit.eval_plans, work.eval_widths)
+    evaluations = 2 + (max(0, steps - 1) // job.eval_every if job.eval_every else 0)
+    return step, full_steps * step + evaluations * evaluation
+
+
+def forecast(job: Job, listener: Listener) -> Forecast:
+    with prepared(job, listener, None) as ready:
+        needs = space.needs(ready)
+        space.check(needs)
+        disk = sum(need.bytes for need in needs)
+        parts = ", ".join(f"{need.purpose} {format_size(need.bytes)}" for need in needs)
+        step_seconds, seconds = _times(ready)
+        widest = max(ready.fit.plans)
+        lines = [
+            *ready.summary(),
+            f"disk      {format_size(disk)}: {parts}",
+            f"time      about {format_duration(seconds)}, {format_duration(step_seconds)} a step",
+            "",
+            f"The largest step, of {ready.work.rows} x {widest} tokens:",
+            str(ready.fit.plans[widest]),
+            "",
+            ready.dataset.describe(ready.tokenizer),
+        ]
+        return Forecast(
+            tokens=ready.dataset.tokens,
+            steps=ready.schedule.steps,
+            peak_bytes=ready.peak_bytes,
+            budget_bytes=ready.budget,
+            disk_bytes=disk,
+            step_seconds=step_seconds,
+            seconds=seconds,
+            text="\n".join(lines),
+        )

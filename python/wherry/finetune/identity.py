@@ -1,0 +1,81 @@
+"""What makes two runs the same run, so that `--resume` can say what differs."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+from wherry.checkpoint import CheckpointError
+from wherry.finetune.preparation import Prepared
+from wherry.models import open_weights
+from wherry.models.loading import stored_names
+
+
+def identify(prepared: Prepared) -> dict[str, Any]:
+    """Contents count and paths do not, so a run can move to another machine."""
+    job, source, lora = prepared.job, prepared.source, prepared.model.lora
+    with open_weights(source.download()) as weights:
+        digest = weights.digest(*stored_names(prepared.model).values())
+    identity = {
+        "model": {
+            "name": str(job.model),
+            "config": {k: v for k, v in asdict(source.config).items() if k != "raw"},
+            "weights": digest,
+        },
+        "today": prepared.tokenizer.today.isoformat(),
+        "data": {"tokens": prepared.dataset.tokens, "fingerprint": prepared.dataset.fingerprint},
+        # The place in the data and the adapters' shapes depend on these.
+        "fixed": {
+            "--length": prepared.length,
+            "--batch x --accumulate": job.batch * job.accumulate,
+            "--seed": job.seed,
+            "--lora": job.lora,
+            "--lora-alpha": lora.alpha if lora else None,
+            "--lora-targets": " ".join(lora.targets) if lora else None,
+        },
+        "free": {
+            "--steps": prepared.schedule.steps,
+            "--lr": prepared.schedule.lr,
+            "--warmup": prepared.schedule.warmup,
+            "--clip": job.clip,
+            "--weight-decay": job.weight_decay,
+            "--dropout": job.dropout,
+        },
+    }
+    stored: dict[str, Any] = json.loads(json.dumps(identity))
+    return stored
+
+
+def _changes(then: dict[str, Any], now: dict[str, Any]) -> list[str]:
+    def show(value: object) -> str:
+        return "not set" if value is None else str(value)
+
+    return [
+        f"{key} was {show(then[key])}, and is now {show(now[key])}"
+        for key in now
+        if key in then and then[key] != now[key]
+    ]
+
+
+def compare(then: dict[str, Any], now: dict[str, Any], where: object) -> list[str]:
+    """Raises if `now` cannot go on from `then`. Returns the changes that a run can take."""
+    problems = []
+    old, new = then["model"], now["model"]
+    settings = _changes(old["config"], new["config"])
+    if settings or old["weights"] != new["weights"]:
+        detail = "; ".join(settings[:3]) or "it has other weights"
+        problems.append(f"the model was {old['name']}, and is now {new['name']} ({detail})")
+    old, new = then["data"], now["data"]
+    if old["fingerprint"] != new["fingerprint"]:
+        problems.append(
+            f"the data differs, or its tokenizer, --length or held-out part: "
+            f"{old['tokens']:,} tokens then, {new['tokens']:,} now"
+        )
+    problems += _changes(then["fixed"], now["fixed"])
+    if problems:
+        raise CheckpointError(
+            f"cannot resume the run in {where}:\n  " + "\n  ".join(problems) + "\n"
+            "Give the options of that run, or another --out."
+        )
+    return _changes(then["free"], now["free"])

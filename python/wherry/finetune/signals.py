@@ -1,0 +1,39 @@
+"""Turns the first Ctrl-C or SIGTERM into a request to stop between steps."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
+from types import FrameType
+
+_NOTICE = b"\nwherry: finishing this step, then saving. Ctrl-C again exits at once.\n"
+
+
+@dataclass
+class StopRequest:
+    signal: int | None = None
+
+
+@contextlib.contextmanager
+def stop_requests() -> Iterator[StopRequest]:
+    """A second signal raises KeyboardInterrupt. Only the main thread ever gets a request."""
+    request = StopRequest()
+
+    def handle(number: int, _frame: FrameType | None) -> None:
+        if request.signal is not None:
+            raise KeyboardInterrupt
+        request.signal = number
+        # Not print: the signal may have come in the middle of one.
+        with contextlib.suppress(OSError):
+            os.write(2, _NOTICE)
+
+    with contextlib.ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                previous = signal.signal(number, handle)
+                stack.callback(signal.signal, number, previous or signal.SIG_DFL)
+        yield request

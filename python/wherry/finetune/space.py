@@ -1,0 +1,62 @@
+"""The disk space that a job needs, and the check that it is there."""
+
+from __future__ import annotations
+
+import errno
+import shutil
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+from wherry.memory import format_size
+
+from wherry.finetune.output import CHECKPOINT
+from wherry.finetune.preparation import Prepared
+from wherry.models.saving import saved_bytes
+from wherry.tokenizer import TOKENIZER_FILES
+
+
+@dataclass(frozen=True)
+class Need:
+    purpose: str
+    folder: Path
+    bytes: int
+
+
+def _size(folder: Path, *patterns: str) -> int:
+    files = {path for pattern in patterns for path in folder.glob(pattern) if path.is_file()}
+    return sum(path.stat().st_size for path in files)
+
+
+def needs(prepared: Prepared) -> list[Need]:
+    job, source, out = prepared.job, prepared.source, Path(prepared.job.out)
+    # Weights and two moments in float32. Ctrl-C saves one checkpoint; with --save-every, the
+    # last stays until the next is whole.
+    checkpoint = 12 * sum(p.numel() for p in prepared.fit.trainer.parameters)
+    present = _size(out / CHECKPOINT, "*")
+    checkpoints = checkpoint * (2 if job.save_every or (job.resume and present) else 1)
+    found = [
+        Need("download", source.folder, source.download_bytes),
+        Need("model", out, saved_bytes(prepared.model) + _size(source.folder, *TOKENIZER_FILES)),
+        Need("checkpoints", out, max(0, checkpoints - present)),
+        Need("offload", Path(job.offload or ""), prepared.fit.disk_bytes),
+    ]
+    return [need for need in found if need.bytes]
+
+
+def check(wanted: list[Need]) -> None:
+    """Raises OSError if any file system has less free than the job needs on it."""
+    by_device: dict[int, list[tuple[Path, Need]]] = defaultdict(list)
+    for need in wanted:
+        folder = need.folder.resolve()
+        existing = next(path for path in (folder, *folder.parents) if path.exists())
+        by_device[existing.stat().st_dev].append((existing, need))
+    for group in by_device.values():
+        total, free = sum(need.bytes for _, need in group), shutil.disk_usage(group[0][0]).free
+        if total > free:
+            parts = ", ".join(f"{n.purpose} {format_size(n.bytes)} in {n.folder}" for _, n in group)
+            raise OSError(
+                errno.ENOSPC,
+                f"too little disk space: this job needs {format_size(total)} ({parts}), "
+                f"and {format_size(free)} is free",
+            )
