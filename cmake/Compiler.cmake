@@ -22,7 +22,8 @@ endif()
 
 find_program(WHERRY_CCACHE ccache)
 if(WHERRY_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  set(CMAKE_CXX_COMPILER_LAUNCHER "${WHERRY_CCACHE}")
+  # With relative paths, other checkouts and pip's copies of this one share the cache.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env "CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}" "${WHERRY_CCACHE}")
 endif()
 
 function(wherry_warnings target)
