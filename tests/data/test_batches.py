@@ -89,13 +89,21 @@ def test_eval_data_replaces_the_split_and_enters_the_fingerprint(load, tmp_path)
 
 def test_the_example_view_marks_the_trained_tokens(load):
     view = load("a.csv", "prompt,completion\nHi\x1b,Ça va\n").describe(Tokenizer.of_bytes())
-    assert "1 examples, 30 tokens, 7 of them in the loss" in view
+    assert "1 example, 30 tokens, 7 of them in the loss" in view
     assert view.endswith("Hi\\x1b<|im_end|>\n  <|im_start|>assistant\n  [[Ça va<|im_end|>]]")
 
 
 def test_a_token_outside_the_model_is_refused():
     with pytest.raises(DataError, match=r"pydoc_data.topics: .*only 100 embeddings"):
         prepare(DataOptions(), Tokenizer.of_bytes(), 64, vocab_size=100)
+
+
+def test_long_reading_reports_progress(monkeypatch, tmp_path):
+    monkeypatch.setattr("wherry.finetune.data.encoder.STATUS_SECONDS", 0)
+    (tmp_path / "a.txt").write_text("x" * 1000)
+    lines = []
+    prepare(DataOptions(tmp_path / "a.txt"), Tokenizer.of_bytes(), 64, status=lines.append).close()
+    assert lines[-1].endswith(" 1,001 tokens so far")
 
 
 MEMORY_PROBE = """

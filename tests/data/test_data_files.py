@@ -89,6 +89,10 @@ REFUSED = {
     "list.jsonl": ('{"text": ["a"]}', ":1: 'text' should be text, and is a list"),
     "number.jsonl": (GOOD + "7", ":2: a record should be a JSON object"),
     "missing.jsonl": (GOOD + '{"prompt": "a"}', ":2: cannot tell.*'prompt'"),
+    "alpaca.jsonl": (
+        '{"instruction": "a", "input": "", "output": "b"}\n{"input": "a", "output": "b"}',
+        ":2: the record has no 'instruction'",
+    ),
     "either.jsonl": ('{"prompt": "a", "text": "b"}', ":1: cannot tell"),
     "role.jsonl": ('{"messages": [{"role": "Bob", "content": "a"}]}', ":1: .*the role 'Bob'"),
     "image.jsonl": ('{"messages": [{"role": "user", "content": [{"url": 1}]}]}', ":1: .*not text"),
@@ -160,6 +164,7 @@ def test_alpaca_input_and_history_join_the_chat(load):
 
 def test_spaces_and_unusual_separators_in_text_are_kept(load):
     assert texts(load("a.csv", "id,text\n1, a\u2028b\x0cc \n")) == [" a\u2028b\x0cc "]
+    assert texts(load("b.csv", 'text\na, b; c\n"d,\ne"\n')) == ["a, b; c", "d,\ne"]
 
 
 def test_records_and_characters_may_straddle_blocks(load):

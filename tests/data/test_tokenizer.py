@@ -108,6 +108,18 @@ def test_a_base_model_is_given_a_template_that_is_saved(tokenizer_folder, load, 
     assert ids == theirs.apply_chat_template(CHAT, return_dict=False)
 
 
+def test_a_base_model_does_not_get_prompts_in_two_forms(tokenizer_folder, load):
+    content = '{"prompt": "a", "completion": "b"}\n' + json.dumps({"messages": CHAT})
+    with pytest.raises(DataError, match=r"a\.jsonl:2: the model has no chat template"):
+        load("a.jsonl", content, Tokenizer(tokenizer_folder("gpt2")))
+
+
+def test_a_template_that_needs_a_system_prompt_still_shows_its_stop_token(tmp_path):
+    guard = "{% if messages[0].role != 'system' %}{{ raise_exception('no system') }}{% endif %}"
+    tokenizer = with_template(tmp_path, guard + Tokenizer.of_bytes().template)
+    assert tokenizer.turn_end == ("<|im_end|>", 258)
+
+
 def test_a_template_with_no_stop_token_gets_one(load, tmp_path):
     source = (
         "{% for m in messages %}{% generation %}{{ m.content }};{% endgeneration %}{% endfor %}"

@@ -101,6 +101,7 @@ def _follow_class(backend: Any, settings: Settings) -> None:
 
 def _add_tokens(backend: Any, files: Files, settings: Settings) -> None:
     """Add the tokens that the other files list and tokenizer.json lacks."""
+    listed: dict[int, dict[str, Any]]
     listed = {i: {"content": text} for text, i in read_json(files, "added_tokens.json").items()}
     listed |= {int(i): t for i, t in (settings.config.get("added_tokens_decoder") or {}).items()}
     known = {token.content for token in backend.get_added_tokens_decoder().values()}

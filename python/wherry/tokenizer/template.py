@@ -53,7 +53,7 @@ class _Sandbox(ImmutableSandboxedEnvironment):
             self._step()
             yield item
 
-    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         self._step()
         return super().call(context, function, *args, **kwargs)
 
@@ -75,7 +75,8 @@ def compile_template(source: str, today: datetime.date) -> Callable[[Mapping[str
         tree = sandbox.parse(source)
         for loop in list(tree.find_all(nodes.For)):
             loop.iter = nodes.Filter(loop.iter, "_counted", [], [], None, None, lineno=loop.lineno)
-        template = sandbox.from_string(tree.set_environment(sandbox))
+        tree.set_environment(sandbox)
+        template = sandbox.from_string(tree)
     except (jinja2.TemplateError, RecursionError, SyntaxError) as error:
         raise TemplateError(f"the model's chat template is malformed: {error}") from None
 

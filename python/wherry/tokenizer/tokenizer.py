@@ -158,7 +158,11 @@ class Tokenizer:
         if self.template is None:
             return "", None
         chat = [{"role": "user", "content": "?"}, {"role": "assistant", "content": MARK}]
-        tail = self.render(chat).partition(MARK)[2]
+        try:
+            text = self.render(chat)
+        except ValueError:
+            text = self.render([{"role": "system", "content": "?"}, *chat])
+        tail = text.partition(MARK)[2]
         encoding = self.backend.encode(tail)
         added = self.backend.get_added_tokens_decoder()
         for wanted in ({*self.control_tokens.values(), *self.settings.eos_ids}, added):

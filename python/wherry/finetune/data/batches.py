@@ -85,7 +85,7 @@ class Batches:
         """No batch is wider than this."""
 
     def __len__(self) -> int:
-        return -(-len(self._split) // self._size)
+        return (len(self._split) + self._size - 1) // self._size
 
     def __iter__(self) -> Iterator[Batch]:
         return (self[step] for step in range(len(self)))

@@ -5,7 +5,7 @@ import dataclasses
 import hashlib
 import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from wherry.tokenizer import Tokenizer
 
@@ -49,7 +49,7 @@ class Dataset:
     def describe(self, tokenizer: Tokenizer) -> str:
         """The counts, and the first example as the model will see it."""
         lines = [
-            f"{name}: {len(split):,} examples, {split.tokens:,} tokens, "
+            f"{name}: {len(split):,} example{'s' * (len(split) != 1)}, {split.tokens:,} tokens, "
             f"{split.trained_tokens:,} of them in the loss"
             for name, split in (("training", self.train), ("held out", self.held_out))
         ]
@@ -60,7 +60,7 @@ class Dataset:
             # Decoding from the start keeps the spaces that a decoder strips from a beginning.
             end = done + len(list(run))
             before, upto = (tokenizer.decode(ids[:count].tolist()) for count in (done, end))
-            part = upto[len(os.path.commonprefix([before, upto])) :]
+            part = upto[len(os.path.commonprefix([before, upto])) :]  # noqa: RUF071
             if len(part) > _SHOWN_CHARS:
                 part = f"{part[: _SHOWN_CHARS // 2]} ... {part[-_SHOWN_CHARS // 2 :]}"
             text += f"[[{part}]]" if marked else part
@@ -95,16 +95,17 @@ def prepare(
     length: int,
     scratch: PathArgument | None = None,
     vocab_size: int | None = None,
+    status: Callable[[str], None] | None = None,
 ) -> Dataset:
     """Tokenize the data into examples of at most `length` positions, in the folder `scratch`.
 
-    `vocab_size` is the number of the model's embeddings, which every token must be below. Memory
-    use does not grow with the data.
+    `vocab_size` is the number of the model's embeddings, which every token must be below. `status`
+    gets a line of progress now and then. Memory use does not grow with the data.
     """
     if length < 2:
         raise DataError(f"--length must be at least 2, got {length}")
     notes = Notes()
-    encoder = Encoder(tokenizer, length, vocab_size, notes)
+    encoder = Encoder(tokenizer, length, vocab_size, notes, status)
     with contextlib.ExitStack() as on_failure:
 
         def fill(flag: str, examples: Iterator[Document | Chat]) -> Store:

@@ -1,7 +1,8 @@
 """Tokenizes examples into a store: documents in windows, chats cut to the length."""
 
 import re
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from wherry.tokenizer import Tokenizer
@@ -12,13 +13,19 @@ from .options import DataError
 from .store import Store
 from .turns import assistant_spans, is_trained
 
+STATUS_SECONDS = 10.0
 # The last tokens of a text's beginning may differ from those of the whole text.
 _UNSURE_TOKENS = 64
 
 
 class Encoder:
     def __init__(
-        self, tokenizer: Tokenizer, length: int, vocab_size: int | None, notes: Notes
+        self,
+        tokenizer: Tokenizer,
+        length: int,
+        vocab_size: int | None,
+        notes: Notes,
+        status: Callable[[str], None] | None,
     ) -> None:
         self._tokenizer = tokenizer
         self._length = length
@@ -26,6 +33,9 @@ class Encoder:
         self._notes = notes
         self._control = re.compile("|".join(map(re.escape, tokenizer.control_tokens)) or "(?!)")
         self._eos = [] if tokenizer.eos_id is None else [tokenizer.eos_id]
+        self._status = status
+        self._next_status = time.monotonic() + STATUS_SECONDS
+        self._bare_pairs = False
         self.cut = 0
 
     def encode(self, examples: Iterable[Document | Chat], store: Store) -> None:
@@ -35,10 +45,16 @@ class Encoder:
                     self._add_document(example, store)
                 else:
                     self._add_chat(example, store)
+                self._report(store)
             except DataError:
                 raise
             except ValueError as error:
                 raise DataError(f"{example.place}: {error}") from None
+
+    def _report(self, store: Store) -> None:
+        if self._status is not None and time.monotonic() >= self._next_status:
+            self._status(f"reading   {store.tokens:,} tokens so far")
+            self._next_status = time.monotonic() + STATUS_SECONDS
 
     def _checked(self, ids: list[int]) -> list[int]:
         if ids and self._vocab_size is not None and max(ids) >= self._vocab_size:
@@ -49,7 +65,7 @@ class Encoder:
         return ids
 
     def _document_ids(self, document: Document) -> Iterator[list[int]]:
-        last = []
+        last: list[int] = []
         for ids in self._tokenizer.encode_stream(document.pieces):
             last = ids[-1:] or last
             yield self._checked(ids)
@@ -70,6 +86,7 @@ class Encoder:
                 store.add(pending[first : first + size + 1], None, shared)
                 shared = 1
             del pending[:whole]
+            self._report(store)
         if len(pending) > 1:
             store.add(pending, None, shared)
         elif not shared:
@@ -86,6 +103,7 @@ class Encoder:
 
     def _pair(self, chat: Chat) -> tuple[list[int], list[bool]]:
         """With no template, the completion follows the prompt just as it will in generation."""
+        self._bare_pairs = True
         prompt, completion = (self._beginning(m["content"]).ids for m in chat.messages)
         prompt, completion = self._tokenizer.start_ids + prompt, completion + self._eos
         return prompt + completion, [False] * len(prompt) + [True] * len(completion)
@@ -93,6 +111,11 @@ class Encoder:
     def _templated(self, chat: Chat) -> tuple[list[int], list[bool]]:
         tokenizer = self._tokenizer
         if tokenizer.template is None:
+            if self._bare_pairs:
+                raise ValueError(
+                    "the model has no chat template. This chat needs one, and the prompts before "
+                    "it were read without: put a chat first, or use a chat model"
+                )
             tokenizer.adopt_plain_template()
             cause = "template of 'User:' and 'Assistant:' lines added, since the model has none"
             self._notes.add(cause, chat.place)
@@ -115,7 +138,8 @@ class Encoder:
         if not any(m["content"].strip() or m.get("tool_calls") for m in answers):
             note("example{s} with no answer skipped", chat.place)
             return
-        if chat.pair and not messages[0]["content"].strip():
+        prompts = [m["content"].strip() for m in messages if m["role"] == "user"]
+        if prompts and not any(prompts):
             note("example{s} with no prompt skipped", chat.place)
             return
         if any(self._control.search(message["content"]) for message in messages):

@@ -46,7 +46,7 @@ def _text(value: object, key: str, place: str) -> str:
         return ""
     if isinstance(value, int | float):
         return json.dumps(value)
-    kind = {dict: "an object", list: "a list"}.get(type(value), type(value).__name__)
+    kind = "an object" if isinstance(value, dict) else f"a {type(value).__name__}"
     raise DataError(f"{place}: {key!r} should be text, and is {kind}")
 
 
@@ -134,5 +134,6 @@ def make_example(record: Mapping[str, Any], layout: Layout, place: str) -> Docum
     if text(layout.system).strip() and not (messages and messages[0]["role"] == "system"):
         messages.insert(0, {"role": "system", "content": text(layout.system)})
     tools = None if layout.tools is None else _list(record[layout.tools], layout.tools, place)
-    pair = layout.prompt is not None and [m["role"] for m in messages] == ["user", "assistant"]
+    bare = layout.messages is None and layout.system is None and layout.history is None
+    pair = bare and [m["role"] for m in messages] == ["user", "assistant"]
     return Chat(place, messages, tools or None, pair)

@@ -1,15 +1,15 @@
 """From paths to examples: walks folders, and chooses each file's reader."""
 
 import itertools
-import json
 import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from .decoding import NotTextError, read_text, split_lines
 from .examples import Chat, Document, make_example
-from .json_values import parse, read_values
+from .json_values import read_values
 from .layout import Layout, find_layout, no_layout, plain
 from .notes import Notes
 from .options import DataError, DataOptions, PathArgument
@@ -24,6 +24,8 @@ _FORMATS = {
     ".tab": "table",
     ".parquet": "parquet",
 }
+_JSON_START = re.compile(r'[\s\[]*\{\s*"')
+_JSON_KEY = re.compile(r'"([^"\\\n]{1,64})"\s*:')
 # A blank first piece shorter than this is the whole file.
 _BLANK_PROBE = 4096
 _SYSTEM_FILES = ("__pycache__", "__MACOSX", "Thumbs.db", "desktop.ini")
@@ -49,13 +51,8 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
 
 def _sniff(path: Path, head: str, options: DataOptions) -> str:
     """The format of a file whose name does not tell, such as a pipe or Excel's "Unicode text"."""
-    start = head.lstrip("[ \t\n")
-    try:
-        value = parse(start, 0, str(path))[0] if start.startswith("{") else {}
-        if find_layout(list(value), options):
-            return "json"
-    except (json.JSONDecodeError, DataError):
-        pass
+    if _JSON_START.match(head) and find_layout(_JSON_KEY.findall(head), options):
+        return "json"
     if options.text_column or options.prompt_column or options.delimiter:
         named = find_header(path, head.split("\n", 50)[:50], options)
         if named and len(named.names) > 1:
@@ -90,9 +87,11 @@ def _from_records(
             raise DataError(f"{place}: a record should be a JSON object, not {record!r:.40}")
         if list(record) != keys or layout is None:
             keys = list(record)
-            layout = find_layout(keys, options)
+            earlier, layout = layout, find_layout(keys, options)
             if layout is None:
                 raise no_layout(place, keys, options)
+            if earlier and earlier.context and earlier.context == layout.prompt:
+                raise DataError(f"{place}: the record has no {earlier.prompt!r}")
             for key in keys:
                 if key in layout.columns or key in unused:
                     continue

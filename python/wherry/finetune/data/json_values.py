@@ -26,7 +26,7 @@ class Number(float):
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     value: dict[str, Any] = {}
     for key, item in pairs:
-        if value.setdefault(key, item) != item and item == item:  # noqa: PLR0124 (NaN)
+        if value.setdefault(key, item) != item and item == item:  # NaN differs from itself.
             raise ValueError(f"the key {key!r} appears twice, with different values")
     return value
 

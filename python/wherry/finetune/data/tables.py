@@ -56,9 +56,9 @@ def find_header(path: Path, lines: Sequence[str], options: DataOptions) -> Heade
 
 
 def _rows(path: Path, lines: Iterator[str], header: Header) -> Iterator[tuple[str, list[str]]]:
-    reader = csv.reader(
-        lines, delimiter=header.delimiter, skipinitialspace=header.padded, strict=True
-    )
+    # One column has no separator, so a comma in it is text. No decoded file holds a NUL.
+    delimiter = header.delimiter if len(header.names) > 1 else "\0"
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=header.padded, strict=True)
     while True:
         place = f"{path}:{header.index + reader.line_num + 2}"
         old_limit = csv.field_size_limit(MAX_RECORD_CHARS)

@@ -23,7 +23,9 @@ def _span(tokenizer: Tokenizer, chat: Chat, index: int, text: str) -> tuple[int,
     before, found, after = tokenizer.render(marked, tools=tools).partition(MARK)
     if not found:
         raise ValueError(f"the model's chat template leaves out message {index + 1}")
-    start = len(before if text.startswith(before) else os.path.commonprefix([text, before]))
+    if not text.startswith(before):
+        before = os.path.commonprefix([text, before])  # noqa: RUF071
+    start = len(before)
 
     # The model writes all that follows the generation prompt, such as Qwen3's empty <think> block.
     if index > 0:
