@@ -1,0 +1,84 @@
+"""Writes a GGUF file and its Modelfile, holding at most one layer's matrix in memory."""
+
+import os
+import shutil
+from pathlib import Path
+
+import gguf
+import numpy as np
+
+from wherry.checkpoint.files import replacing
+from wherry.export.architecture import ARCHITECTURES, add_architecture, check_architecture
+from wherry.export.modelfile import HEADER, modelfile_text
+from wherry.export.tensors import Outgoing, outgoing_tensors
+from wherry.export.vocabulary import add_vocabulary
+from wherry.models import open_weights
+from wherry.models.loading import outline, stored_names
+from wherry.models.source import Source
+from wherry.tokenizer import Tokenizer
+
+_FILE_TYPES = {
+    gguf.GGMLQuantizationType.F32: gguf.LlamaFileType.ALL_F32,
+    gguf.GGMLQuantizationType.F16: gguf.LlamaFileType.MOSTLY_F16,
+    gguf.GGMLQuantizationType.BF16: gguf.LlamaFileType.MOSTLY_BF16,
+}
+
+
+def _check_replaceable(path: Path, start: bytes, what: str) -> None:
+    if not path.exists():
+        return
+    if path.is_file():
+        with path.open("rb") as file:
+            if file.read(len(start)) in (start, b""):
+                return
+    raise FileExistsError(f"{path} exists and is not {what}. Move it, or export somewhere else.")
+
+
+def _write(writer: gguf.GGUFWriter, tensors: list[Outgoing], path: Path) -> None:
+    needed, free = sum(tensor.nbytes for tensor in tensors), shutil.disk_usage(path.parent).free
+    if needed > free:
+        raise OSError(f"{path} needs {needed >> 20:,} MiB of disk, and {free >> 20:,} MiB are free")
+    writer.add_file_type(_FILE_TYPES[max(tensors, key=lambda tensor: tensor.nbytes).kind])
+    for tensor in tensors:
+        # With `raw_dtype` the NumPy dtype is not used, unless it is uint8.
+        writer.add_tensor_info(
+            tensor.name, tensor.shape, np.dtype(np.float32), tensor.nbytes, raw_dtype=tensor.kind
+        )
+    with replacing(path) as aside:
+        try:
+            writer.write_header_to_file(Path(aside.name))
+            writer.write_kv_data_to_file()
+            writer.write_ti_data_to_file()
+            for tensor in tensors:
+                writer.write_tensor_data(tensor)
+        finally:
+            writer.close()
+
+
+def export_gguf(
+    name_or_folder: str | os.PathLike[str], file: str | os.PathLike[str]
+) -> tuple[Path, Path]:
+    """Write a model as GGUF, in its own dtype. Returns the file, and the Modelfile beside it."""
+    path = Path(file)
+    modelfile = path.parent / "Modelfile"
+    if path == modelfile:
+        raise ValueError("the GGUF file cannot be named Modelfile, since Ollama's goes beside it")
+    _check_replaceable(path, b"GGUF", "a GGUF file")
+    _check_replaceable(modelfile, HEADER.encode(), "a Modelfile that wherry wrote")
+
+    source = Source(name_or_folder)
+    config, tokenizer = source.config, Tokenizer(source.folder)
+    check_architecture(config)
+    writer = gguf.GGUFWriter(None, gguf.MODEL_ARCH_NAMES[ARCHITECTURES[config.family]])
+    writer.add_name(Path(source.name).name)
+    add_architecture(writer, config)
+    add_vocabulary(writer, tokenizer, config.vocab_size)
+    text = modelfile_text(tokenizer, path.name, config.context)
+    names = stored_names(outline(source))
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with open_weights(source.download()) as weights:
+        _write(writer, list(outgoing_tensors(config, weights, names)), path)
+    with replacing(modelfile) as out:
+        out.write(text.encode())
+    return path, modelfile
