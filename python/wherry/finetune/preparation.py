@@ -97,7 +97,12 @@ def prepared(
     length = choose_length(job, config)
     tokenizer = Tokenizer(source.folder, today)
     with prepare(
-        job.data_options, tokenizer, length=length, scratch=scratch, vocab_size=config.vocab_size
+        job.data_options,
+        tokenizer,
+        length=length,
+        scratch=scratch,
+        vocab_size=config.vocab_size,
+        status=listener.status,
     ) as dataset:
         tokenizer.release()
         # A peak from before this job, in a longer program, is not the job's to answer for.
