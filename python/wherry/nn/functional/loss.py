@@ -1,0 +1,275 @@
+"""Losses. PyTorch's deprecated `size_average` and `reduce` are absent: use `reduction`."""
+
+from __future__ import annotations
+
+import math
+import warnings
+
+from wherry._tensor import Tensor
+
+import wherry
+from wherry import _C, _ops, amp
+from wherry.nn.functional.dense import pairwise_distance
+
+_REDUCTIONS = {"none": 0, "mean": 1, "sum": 2}
+
+
+def _code(reduction: str) -> int:
+    if reduction not in _REDUCTIONS:
+        raise ValueError(f"{reduction} is not a valid value for reduction")
+    return _REDUCTIONS[reduction]
+
+
+def _reduce(losses: Tensor, reduction: str, weight: Tensor | None = None) -> Tensor:
+    losses = losses if weight is None else losses * weight
+    if _code(reduction) == 0:
+        return losses
+    return losses.mean() if reduction == "mean" else losses.sum()
+
+
+def _class_dim(name: str, input: Tensor, target: Tensor) -> int:
+    """Checks that `target` has an index for each row of `input`."""
+    if input.ndim == 0:
+        raise ValueError(f"{name}: the input needs a dimension of classes")
+    dim = min(input.ndim - 1, 1)
+    expected = (*input.shape[:dim], *input.shape[dim + 1 :])
+    if target.shape != expected:
+        error = ValueError if target.shape[:1] != expected[:1] else RuntimeError
+        raise error(
+            f"{name}: the input is {list(input.shape)}, so the target must be {list(expected)}, "
+            f"but is {list(target.shape)}"
+        )
+    return dim
+
+
+def cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    *,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Tensor:
+    """The loss of logits, whose classes are dimension 1, for class indices or probabilities."""
+    if target.dtype is not _C.int64:
+        if target.dtype.is_floating_point and target.shape == input.shape:
+            if ignore_index >= 0:
+                raise RuntimeError("cross_entropy: ignore_index needs class indices as the target")
+            return _soft_cross_entropy(input, target, weight, reduction, label_smoothing)
+        target = target.to(_C.int64) if target.dtype == _C.uint8 else target
+    code = _code(reduction)
+    if input.ndim == 2 and target.ndim == 1:
+        loss = _ops.cross_entropy(input, target, weight, code, ignore_index, label_smoothing)[0]
+    else:
+        dim = _class_dim("cross_entropy", input, target)
+        rows = input.movedim(dim, -1).reshape(target.numel(), input.shape[dim])
+        flat = target.reshape(-1)
+        loss = _ops.cross_entropy(rows, flat, weight, code, ignore_index, label_smoothing)[0]
+        loss = loss if code else loss.view(target.shape)
+    if loss.dtype is input.dtype or amp.state.dtype is not None:
+        return loss
+    return loss.to(input.dtype)
+
+
+def _soft_cross_entropy(
+    input: Tensor, target: Tensor, weight: Tensor | None, reduction: str, smoothing: float
+) -> Tensor:
+    if not 0 <= smoothing <= 1:
+        raise RuntimeError(f"label_smoothing must be between 0.0 and 1.0. Got: {smoothing}")
+    dim = min(input.ndim - 1, 1)
+    classes = input.shape[dim]
+    if smoothing:
+        target = target * (1 - smoothing) + smoothing / classes
+    if weight is not None:
+        target = target * weight.view(classes, *(1,) * (input.ndim - dim - 1))
+    return _reduce(-(_ops.log_softmax(input, dim) * target).sum(dim), reduction)
+
+
+def nll_loss(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    *,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+) -> Tensor:
+    dim = _class_dim("nll_loss", input, target)
+    if target.dtype not in (_C.int64, _C.uint8):
+        raise RuntimeError(f"nll_loss: class indices must be int64, not {target.dtype}")
+    if weight is not None and weight.shape != (input.shape[dim],):
+        raise RuntimeError(
+            f"nll_loss: the weight is {list(weight.shape)} for {input.shape[dim]} classes"
+        )
+    ignored = target.long() == ignore_index
+    index = target.long().masked_fill(ignored, 0)
+    # An embedding refuses a class that does not exist with the IndexError that PyTorch raises.
+    table = input.new_ones(input.shape[dim]) if weight is None else weight
+    weights = _ops.embedding(table.unsqueeze(1), index, input.dtype).squeeze(-1)
+    picked = input.gather(dim, index.unsqueeze(dim)).squeeze(dim)
+    losses = (-picked * weights).masked_fill(ignored, 0)
+    if reduction == "mean":
+        return losses.sum() / weights.masked_fill(ignored, 0).sum()
+    return _reduce(losses, reduction)
+
+
+def _difference(input: Tensor, target: Tensor) -> Tensor:
+    if input.shape != target.shape:
+        warnings.warn(
+            f"The target is {list(target.shape)} and the input is {list(input.shape)}: "
+            "broadcasting them will likely give a wrong loss.",
+            stacklevel=3,
+        )
+    return input - target
+
+
+def _weighted_mean(losses: Tensor, reduction: str, weight: Tensor | None) -> Tensor:
+    if weight is not None and weight.shape != losses.shape:
+        raise ValueError("Weights and input must have the same size.")
+    if weight is not None and reduction == "mean":
+        return (losses * weight).sum() / weight.sum()
+    return _reduce(losses, reduction, weight)
+
+
+def mse_loss(
+    input: Tensor, target: Tensor, *, reduction: str = "mean", weight: Tensor | None = None
+) -> Tensor:
+    return _weighted_mean(_difference(input, target).square(), reduction, weight)
+
+
+def l1_loss(
+    input: Tensor, target: Tensor, *, reduction: str = "mean", weight: Tensor | None = None
+) -> Tensor:
+    return _weighted_mean(_difference(input, target).abs(), reduction, weight)
+
+
+def _huber(difference: Tensor, delta: float) -> Tensor:
+    inner = difference.clamp(-delta, delta)
+    return inner * (difference - 0.5 * inner)
+
+
+def huber_loss(
+    input: Tensor,
+    target: Tensor,
+    reduction: str = "mean",
+    delta: float = 1.0,
+    weight: Tensor | None = None,
+) -> Tensor:
+    if not delta > 0:
+        raise RuntimeError(f"huber_loss: delta must be positive, but is {delta}")
+    return _reduce(_huber(_difference(input, target), delta), reduction, weight)
+
+
+def smooth_l1_loss(
+    input: Tensor, target: Tensor, *, reduction: str = "mean", beta: float = 1.0
+) -> Tensor:
+    if not beta >= 0:
+        raise RuntimeError(f"smooth_l1_loss: beta must not be negative, but is {beta}")
+    difference = _difference(input, target)
+    return _reduce(_huber(difference, beta) / beta if beta else difference.abs(), reduction)
+
+
+def _require_same_shape(input: Tensor, target: Tensor) -> None:
+    if input.shape != target.shape:
+        raise ValueError(
+            f"Target size ({list(target.shape)}) must be the same as input size "
+            f"({list(input.shape)})"
+        )
+
+
+def binary_cross_entropy(
+    input: Tensor, target: Tensor, weight: Tensor | None = None, *, reduction: str = "mean"
+) -> Tensor:
+    _require_same_shape(input, target)
+    losses = _ops.binary_cross_entropy(amp.widen(input), amp.widen(target)).to(input.dtype)
+    return _reduce(losses, reduction, weight)
+
+
+def binary_cross_entropy_with_logits(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    *,
+    reduction: str = "mean",
+    pos_weight: Tensor | None = None,
+) -> Tensor:
+    _require_same_shape(input, target)
+    log_p = _ops.log_sigmoid(input)
+    if pos_weight is not None:
+        log_p = log_p * ((pos_weight - 1) * target + 1)
+    return _reduce((1 - target) * input - log_p, reduction, weight)
+
+
+def _x_log_x(x: Tensor) -> Tensor:
+    return x * x.masked_fill(x == 0, 1).log()
+
+
+def kl_div(
+    input: Tensor, target: Tensor, *, reduction: str = "mean", log_target: bool = False
+) -> Tensor:
+    losses = target.exp() * (target - input) if log_target else _x_log_x(target) - target * input
+    if reduction == "batchmean":
+        return losses.sum() / (input.shape[0] if input.ndim else 1)
+    return _reduce(losses, reduction)
+
+
+def poisson_nll_loss(
+    input: Tensor,
+    target: Tensor,
+    log_input: bool = True,
+    full: bool = False,
+    *,
+    eps: float = 1e-8,
+    reduction: str = "mean",
+) -> Tensor:
+    losses = input.exp() - target * input if log_input else input - target * (input + eps).log()
+    if full:
+        stirling = _x_log_x(target) - target + 0.5 * (2 * math.pi * target).log()
+        losses = losses + stirling.masked_fill(target <= 1, 0)
+    return _reduce(losses, reduction)
+
+
+def soft_margin_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
+    return _reduce(-_ops.log_sigmoid(input * target), reduction)
+
+
+def margin_ranking_loss(
+    input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0, *, reduction: str = "mean"
+) -> Tensor:
+    return _reduce((margin - target * (input1 - input2)).clamp(min=0), reduction)
+
+
+def hinge_embedding_loss(
+    input: Tensor, target: Tensor, margin: float = 1.0, *, reduction: str = "mean"
+) -> Tensor:
+    apart = wherry.where(target != 1, (margin - input).clamp(min=0), 0)
+    return _reduce(apart + wherry.where(target != -1, input, 0), reduction)
+
+
+def cosine_embedding_loss(
+    input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0, *, reduction: str = "mean"
+) -> Tensor:
+    squares = (input1.square().sum(-1) + 1e-12) * (input2.square().sum(-1) + 1e-12)
+    cosine = (input1 * input2).sum(-1) / squares.sqrt()
+    apart = wherry.where(target == -1, (cosine - margin).clamp(min=0), 0)
+    return _reduce(apart + wherry.where(target == 1, 1 - cosine, 0), reduction)
+
+
+def triplet_margin_loss(
+    anchor: Tensor,
+    positive: Tensor,
+    negative: Tensor,
+    margin: float = 1.0,
+    p: float = 2,
+    eps: float = 1e-6,
+    swap: bool = False,
+    *,
+    reduction: str = "mean",
+) -> Tensor:
+    if margin <= 0:
+        raise ValueError(f"margin must be greater than 0, got {margin}")
+    far = pairwise_distance(anchor, negative, p, eps)
+    if swap:
+        far = far.minimum(pairwise_distance(positive, negative, p, eps))
+    near = pairwise_distance(anchor, positive, p, eps)
+    return _reduce((margin + near - far).clamp(min=0), reduction)

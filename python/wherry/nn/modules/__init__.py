@@ -1,0 +1,1 @@
+"""The classes behind the names in `wherry.nn`."""
