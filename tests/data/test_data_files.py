@@ -96,6 +96,7 @@ REFUSED = {
     "either.jsonl": ('{"prompt": "a", "text": "b"}', ":1: cannot tell"),
     "role.jsonl": ('{"messages": [{"role": "Bob", "content": "a"}]}', ":1: .*the role 'Bob'"),
     "image.jsonl": ('{"messages": [{"role": "user", "content": [{"url": 1}]}]}', ":1: .*not text"),
+    "tools.jsonl": ('{"messages": [{"role": "gpt", "tool_calls": [1]}]}', ":1: .*leaves out"),
     "unknown.csv": ("Frage;Antwort\na;b\n", ":1: .*'Frage', 'Antwort'.*--prompt-column"),
     "commas.csv": (CSV + "Hello, you,Hi\n", ":7: the row has 3 cells and the header names 2"),
     "short.csv": (CSV + "Hello\n", ":7: the row has 1 cell "),

@@ -119,6 +119,9 @@ class Encoder:
             tokenizer.adopt_plain_template()
             cause = "template of 'User:' and 'Assistant:' lines added, since the model has none"
             self._notes.add(cause, chat.place)
+        calls = any(message.get("tool_calls") for message in chat.messages)
+        if calls and not any("tool_calls" in t for t in tokenizer.settings.templates.values()):
+            raise ValueError("the chat has tool_calls, which the model's chat template leaves out")
         text = tokenizer.render(chat.messages, tools=chat.tools)
         encoding = self._beginning(text)
         ids, offsets = encoding.ids, encoding.offsets
