@@ -148,3 +148,52 @@ def load(tmp_path):
     yield load
     for dataset in opened:
         dataset.close()
+
+
+ROPE = {
+    "llama2": {"rope_type": "linear", "factor": 2.0},
+    "llama3": {
+        "rope_type": "llama3",
+        "factor": 8.0,
+        "low_freq_factor": 1.0,
+        "high_freq_factor": 4.0,
+        "original_max_position_embeddings": 32,
+    },
+    "qwen2": {"rope_type": "yarn", "factor": 2.0, "original_max_position_embeddings": 128},
+}
+
+
+@pytest.fixture(scope="session")
+def model_folder(tokenizer_folder, tmp_path_factory):
+    """A family's tokenizer with random weights, large enough that every layer matters."""
+    import torch
+    from transformers import AutoConfig, AutoModelForCausalLM
+
+    @functools.cache
+    def make(name, dtype="float32", **settings):
+        tokenizer, folder = Tokenizer(tokenizer_folder(name)), tmp_path_factory.mktemp(name)
+        settings = {
+            "vocab_size": tokenizer.vocab_size + 5,
+            "hidden_size": 64,
+            "num_hidden_layers": 2,
+            "num_attention_heads": 4,
+            "max_position_embeddings": 256,
+            "bos_token_id": tokenizer.bos_id,
+            "eos_token_id": tokenizer.eos_id,
+            "tie_word_embeddings": name in ("gpt2", "llama3", "qwen3"),
+        } | settings
+        if name != "gpt2":
+            rope = {"rope_theta": 500.0} | ROPE.get(name, {"rope_type": "default"})
+            settings |= {"intermediate_size": 96, "num_key_value_heads": 2, "rope_parameters": rope}
+            settings |= {"attention_bias": True} if name == "tinyllama" else {}
+            settings |= {"head_dim": 32} if name == "qwen3" else {}
+        kind = json.loads((tokenizer_folder(name) / "config.json").read_text())["model_type"]
+        torch.manual_seed(0)
+        model = AutoModelForCausalLM.from_config(AutoConfig.for_model(kind, **settings))
+        for parameter in model.parameters():
+            parameter.data += 0.15 * torch.randn_like(parameter)
+        model.to(getattr(torch, dtype)).save_pretrained(folder)
+        tokenizer.save(folder)
+        return folder
+
+    return make

@@ -1,0 +1,114 @@
+import json
+import shutil
+import subprocess
+
+import gguf
+import numpy as np
+import pytest
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from wherry.cli import main
+from wherry.export import export_gguf
+
+TEXT = "The value's  12345 names,\n\n in Zürich 日本: a target list is assigned to each of them."
+needs_llama_cpp = pytest.mark.skipif(not shutil.which("llama-debug"), reason="needs llama.cpp")
+
+
+def logits(folder, ids, **options):
+    model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32, **options)
+    with torch.no_grad():
+        return model(torch.tensor([ids])).logits[0, -1].numpy()
+
+
+@needs_llama_cpp
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [
+        *(
+            (name, "float32")
+            for name in ("gpt2", "llama2", "tinyllama", "llama3", "qwen2", "qwen3")
+        ),
+        ("gpt2", "float16"),
+        ("llama3", "bfloat16"),
+    ],
+)
+def test_llama_cpp_gives_the_tokens_and_logits_of_transformers(model_folder, tmp_path, name, dtype):
+    folder = model_folder(name, dtype)
+    path, _ = export_gguf(folder, tmp_path / "m.gguf")
+    command = ["llama-debug", "-m", path, "-p", TEXT, "-t", "1", "-c", "256", "--no-warmup"]
+    command += ["-fa", "off", "-ctk", "f32", "-ctv", "f32"]
+    subprocess.run([*command, "--save-logits", "--logits-output-dir", tmp_path], check=True)
+    ids = AutoTokenizer.from_pretrained(folder)(TEXT).input_ids
+    assert np.fromfile(tmp_path / "llamacpp-m-tokens.bin", np.int32).tolist() == ids
+    # llama.cpp computes GELU from a float16 table, and rounds activations to the weights' dtype.
+    tolerance = 0.15 if dtype == "bfloat16" else 0.02 if name == "gpt2" else 1e-3
+    theirs = np.fromfile(tmp_path / "llamacpp-m.bin", np.float32)
+    np.testing.assert_allclose(theirs, logits(folder, ids), atol=tolerance)
+
+
+@pytest.mark.parametrize(
+    ("name", "splitter", "source", "target"),
+    [
+        ("gpt2", "gpt-2", "transformer.h.1.mlp.c_fc.weight", "blk.1.ffn_up.weight"),
+        ("tinyllama", "default", "model.layers.1.self_attn.q_proj.bias", "blk.1.attn_q.bias"),
+        ("llama3", "llama-bpe", "model.layers.0.self_attn.k_proj.weight", "blk.0.attn_k.weight"),
+        ("qwen2", "qwen2", "model.layers.0.self_attn.k_proj.weight", "blk.0.attn_k.weight"),
+        ("qwen3", "qwen2", "model.layers.0.self_attn.k_norm.weight", "blk.0.attn_k_norm.weight"),
+    ],
+)
+def test_the_file_has_the_splitter_and_layout_of_its_family(
+    model_folder, tmp_path, name, splitter, source, target
+):
+    folder = model_folder(name, "bfloat16")
+    reader = gguf.GGUFReader(export_gguf(folder, tmp_path / "m.gguf")[0])
+    tensors = {tensor.name: tensor for tensor in reader.tensors}
+    model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    expected = model.state_dict()[source].numpy()
+    if name == "gpt2":
+        expected = expected.T
+    elif "llama" in name:
+        expected = expected[[r - r % 16 + r % 16 // 2 + r % 2 * 8 for r in range(len(expected))]]
+    stored = tensors[target]
+    np.testing.assert_array_equal(gguf.dequantize(stored.data, stored.tensor_type), expected)
+    assert stored.tensor_type.name == ("BF16" if expected.ndim == 2 else "F32")
+    assert reader.fields["tokenizer.ggml.pre"].contents() == splitter
+    assert len(reader.fields["tokenizer.ggml.tokens"].data) == model.config.vocab_size
+    assert ("output.weight" in tensors) != model.config.tie_word_embeddings
+    if name == "llama3":
+        scaled = 500.0 ** -(np.arange(8) / 8) / tensors["rope_freqs.weight"].data
+        np.testing.assert_allclose(scaled, model.model.rotary_emb.inv_freq, rtol=1e-5)
+
+
+def test_the_modelfile_has_the_template_and_stop_token(model_folder, tmp_path, capsys):
+    target = tmp_path / "new" / "my model.gguf"
+    assert main(["export", str(model_folder("llama3")), "--gguf", str(target)]) == 0
+    assert "ollama create" in capsys.readouterr().out
+    text = (target.parent / "Modelfile").read_text()
+    assert 'FROM "./my model.gguf"\n' in text
+    assert "{{ if eq $i 0 }}<|start_header_id|>user<|end_header_id|>\n\n{{ end }}" in text
+    assert "{{ if $last }}<|eot_id|><|start_header_id|>assistant<|end_header_id|>\n\n{{" in text
+    assert 'PARAMETER stop "<|eot_id|>"\n' in text
+    assert "<|begin_of_text|>" not in text
+
+
+def test_only_files_that_an_export_writes_are_replaced(model_folder, tmp_path):
+    for _ in range(2):
+        paths = export_gguf(model_folder("gpt2"), tmp_path / "m.gguf")
+    for path in reversed(paths):
+        path.write_text("mine")
+        with pytest.raises(FileExistsError, match=path.name):
+            export_gguf(model_folder("gpt2"), paths[0])
+        assert path.read_text() == "mine"
+
+
+def test_what_llama_cpp_would_run_differently_is_refused(model_folder, tmp_path):
+    with pytest.raises(ValueError, match="its activation, relu"):
+        export_gguf(model_folder("gpt2", activation_function="relu"), tmp_path / "out" / "m.gguf")
+    folder = shutil.copytree(model_folder("llama3"), tmp_path / "model")
+    tokenizer = json.loads((folder / "tokenizer.json").read_text())
+    tokenizer["pre_tokenizer"]["pretokenizers"][0]["pattern"] = {"Regex": "x+"}
+    (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
+    with pytest.raises(ValueError, match=r"cannot split text by \['x\+'\]"):
+        export_gguf(folder, tmp_path / "out" / "m.gguf")
+    assert not (tmp_path / "out").exists()
