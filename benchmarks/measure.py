@@ -1,0 +1,157 @@
+#!/usr/bin/env python3
+"""Trains one reference workload in this process and prints one line of JSON.
+
+    FRAMEWORK=torch  measure.py gpt2 eager | compile | checkpoint | tuned
+    FRAMEWORK=wherry measure.py gpt2 eager | static | plan [--memory 2GiB] [--offload DIR]
+
+peak_mib is the kernel's high-water mark for the whole process, imports included.
+step_s is the median of the steps after the first; first_s holds tracing and compiling.
+"tuned" is what a PyTorch expert does by hand: checkpointed blocks, a chunked loss, and a
+fused optimizer run from gradient hooks. "plan" trains nothing, and gives the plan's sizes.
+"""
+
+import contextlib
+import functools
+import json
+import time
+
+import models
+import workloads
+from models import F, T
+
+MODES = ["eager", "static", "plan", "compile", "checkpoint", "tuned"]
+MIB = 2**20
+
+
+def make_model(args):
+    if args.workload == "gpt2":
+        return models.GPT2(**workloads.gpt2_size(args))
+    return models.ResNet18() if args.workload == "resnet18" else models.mlp()
+
+
+def optimizer_for(args):
+    if args.workload == "resnet18":
+        return functools.partial(T.optim.SGD, lr=workloads.SGD_LR, momentum=workloads.SGD_MOMENTUM)
+    kind = T.optim.AdamW8bit if args.adamw8bit else T.optim.AdamW
+    return functools.partial(kind, lr=workloads.ADAMW_LR)
+
+
+def plain_step(loss_of, optimizer):
+    def step(inputs, targets):
+        optimizer.zero_grad()
+        loss = loss_of(inputs, targets)
+        loss.backward()
+        optimizer.step()
+        return loss
+
+    return step
+
+
+def recomputed(function):
+    from torch.utils.checkpoint import checkpoint
+
+    return lambda *args: checkpoint(function, *args, use_reentrant=False)
+
+
+def tuned_step(model, loss_of, make_optimizer):
+    def update(parameter):
+        optimizers[parameter].step()
+        optimizers[parameter].zero_grad()
+
+    def chunk_loss(features, targets):
+        return F.cross_entropy(F.linear(features, model.wte.weight), targets, reduction="sum")
+
+    def chunked_loss(inputs, targets):
+        chunks = zip(model.features(inputs).flatten(0, 1).split(512), targets.split(512))
+        return sum(recomputed(chunk_loss)(*chunk) for chunk in chunks) / len(targets)
+
+    def step(inputs, targets):
+        loss = (chunked_loss if isinstance(model, models.GPT2) else loss_of)(inputs, targets)
+        loss.backward()
+        return loss
+
+    optimizers = {p: make_optimizer([p], fused=True) for p in model.parameters()}
+    for parameter in optimizers:
+        parameter.register_post_accumulate_grad_hook(update)
+    return step
+
+
+def build_step(args, model):
+    def loss_of(inputs, targets):
+        return F.cross_entropy(model(inputs), targets)
+
+    if args.bf16:
+        loss_of = in_bfloat16(loss_of)
+    make_optimizer = optimizer_for(args)
+    if args.mode in ("checkpoint", "tuned"):
+        for block in getattr(model, "blocks", []):
+            block.forward = recomputed(block.forward)
+    if args.mode == "tuned":
+        return tuned_step(model, loss_of, make_optimizer)
+    if args.mode == "compile":
+        return plain_step(T.compile(loss_of), make_optimizer(model.parameters(), fused=True))
+    return plain_step(loss_of, make_optimizer(model.parameters()))
+
+
+def in_bfloat16(function):
+    def cast(*args):
+        with T.autocast("cpu", dtype=T.bfloat16):
+            return function(*args)
+
+    return cast
+
+
+def planned(args, step, memory):
+    passes = dict.fromkeys(args.off, False)
+    return T.to_static(step, memory=memory, offload=args.offload, passes=passes)
+
+
+def describe_plan(args, step, batch):
+    start = time.perf_counter()
+    plan = planned(args, step, args.memory).plan(*batch)
+    result = {
+        "plan_s": time.perf_counter() - start,
+        "predicted_mib": plan.peak_bytes / MIB,
+        "arena_mib": plan.arena_bytes / MIB,
+        "live_mib": plan.live_bytes / MIB,
+    }
+    try:
+        planned(args, step, MIB).plan(*batch)
+    except T.BudgetError as error:
+        result["minimum_mib"] = error.minimum_bytes / MIB
+    return result
+
+
+def parse_arguments():
+    parser = workloads.make_parser(__doc__, MODES)
+    parser.add_argument("--memory")
+    parser.add_argument("--offload")
+    parser.add_argument("--off", nargs="+", default=[], metavar="PASS", help="passes to leave out")
+    parser.add_argument("--bf16", action="store_true", help="run the forward pass under autocast")
+    parser.add_argument("--adamw8bit", action="store_true", help="keep AdamW's moments in 8 bits")
+    args = parser.parse_args()
+    if args.mode not in ("static", "plan") and (args.memory or args.offload or args.off):
+        parser.error("--memory, --offload and --off need the mode static or plan")
+    if args.adamw8bit and args.workload == "resnet18":
+        parser.error("resnet18 trains with SGD")
+    if args.bf16 and args.mode == "tuned":
+        parser.error("--bf16 does not go with the mode tuned")
+    return args
+
+
+def main():
+    args = parse_arguments()
+    with T.disk(args.offload) if args.offload else contextlib.nullcontext():
+        model = make_model(args)
+    step = build_step(args, models.initialize(model))
+    batch = [T.from_numpy(array) for array in workloads.make_batch(args)]
+    if args.mode == "plan":
+        print(json.dumps({"version": T.__version__, **describe_plan(args, step, batch)}))
+        return
+    if args.mode == "static":
+        step = planned(args, step, args.memory)
+    workloads.report(T, args, lambda: step(*batch).item())
+
+
+if __name__ == "__main__":
+    main()
