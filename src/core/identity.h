@@ -52,6 +52,7 @@ struct Identity {
 // Its source stays empty in forward code, where current_origin() asks the front end for the line.
 Origin& thread_origin();
 Origin current_origin();
+Name current_source();
 
 // Lines and modules are looked up only while a recorder or a profiler wants them.
 bool origins_wanted();

@@ -58,6 +58,7 @@ class Storage {
   uint64_t version() const { return version_; }
   Name last_writer() const { return last_writer_; }
   void note_write(Name op);
+  void restore_version(uint64_t version) { version_ = version; }
 
   // Gives a Constant or Pending storage memory of its own.
   void allocate(bool zeroed);
@@ -104,6 +105,9 @@ class Storage {
 class Pin {
  public:
   Pin(Storage& storage, ByteRange range, Access access);
+  Pin(Pin&&) noexcept = default;
+  Pin& operator=(Pin&&) noexcept = default;
+  ~Pin();
   std::byte* data() const { return data_; }  // The first byte of the range.
   void commit();                             // Call after writing.
 
@@ -111,6 +115,7 @@ class Pin {
   Storage* storage_;
   ByteRange range_;
   Block staging_;
+  uint64_t staging_id_ = 0;  // As the profiler knows it.
   std::byte* data_ = nullptr;
 };
 

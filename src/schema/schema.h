@@ -100,6 +100,10 @@ struct Schema {
     if (list < 0 || at < list) return at;
     return at <= list + extra ? list : at - extra;
   }
+  // The inverse; for the list, its first element.
+  size_t position_of(int argument, size_t count) const {
+    return list >= 0 && argument > list ? count - (tensors.size() - argument) : argument;
+  }
   // The position of a named attribute among the attrs. Throws if there is none.
   size_t attr_index(std::string_view attr) const;
 };

@@ -1,0 +1,200 @@
+#include "core/allocator.h"
+
+#include <malloc.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cstdlib>
+#include <cstring>
+#include <map>
+#include <mutex>
+
+#include "core/error.h"
+#include "core/process.h"
+
+namespace wherry {
+namespace {
+
+constexpr int64_t kAlignment = 64;
+constexpr int64_t kLargeBytes = 64 << 10;
+constexpr int64_t kHugePage = 2 << 20;
+
+std::atomic<int64_t> allocated_bytes{0};
+std::atomic<int64_t> peak_bytes{0};
+void (*reclaim_hook)() = nullptr;
+
+int64_t round_up(int64_t value, int64_t unit) { return (value + unit - 1) / unit * unit; }
+
+int64_t page_size() {
+  static const int64_t size = sysconf(_SC_PAGESIZE);
+  return size;
+}
+
+[[noreturn]] void out_of_memory(int64_t bytes) {
+  fail(ErrorKind::Memory, "cannot allocate {}: the system has no room, with {} of tensors in use",
+       format_size(bytes), format_size(memory::allocated()));
+}
+
+// Huge pages make faults and TLB misses rare. They lie wholly inside the block, so they never make
+// more than the block resident.
+std::byte* map_pages(int64_t size) {
+  const int64_t slack = size >= kHugePage ? kHugePage : 0;
+  void* mapped =
+      mmap(nullptr, size + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapped == MAP_FAILED) return nullptr;
+  auto* start = static_cast<std::byte*>(mapped);
+  if (slack == 0) return start;
+  const auto address = reinterpret_cast<int64_t>(start);
+  const int64_t lead = round_up(address, kHugePage) - address;
+  if (lead > 0) munmap(start, lead);
+  munmap(start + lead + size, slack - lead);
+  madvise(start + lead, size, MADV_HUGEPAGE);
+  return start + lead;
+}
+
+// Large blocks. Freed ones are kept, but kept and live together never pass the most that has
+// been live.
+class PageCache {
+ public:
+  // A kept block, or null if the system should be asked.
+  std::byte* take(int64_t size) {
+    const std::scoped_lock lock(mutex_);
+    const auto fit = kept_.lower_bound(size);
+    if (fit == kept_.end()) return nullptr;
+    const auto [found, data] = *fit;
+    // Cutting up a much larger block would cost its next user the page faults.
+    if (found > 2 * size && live_ + kept_bytes_ + size <= high_water_) return nullptr;
+    kept_.erase(fit);
+    kept_bytes_ -= found;
+    keep(data + size, found - size);
+    add_live(size);
+    return data;
+  }
+
+  std::byte* map(int64_t size) {
+    const std::scoped_lock lock(mutex_);
+    shrink_to(std::max<int64_t>(high_water_ - live_ - size, 0));
+    std::byte* data = map_pages(size);
+    if (data == nullptr) {
+      shrink_to(0);
+      data = map_pages(size);
+    }
+    if (data != nullptr) add_live(size);
+    return data;
+  }
+
+  void give(std::byte* data, int64_t size) {
+    const std::scoped_lock lock(mutex_);
+    live_ -= size;
+    keep(data, size);
+  }
+
+  void clear() {
+    const std::scoped_lock lock(mutex_);
+    shrink_to(0);
+    high_water_ = live_;
+  }
+
+  int64_t kept_bytes() const { return kept_bytes_; }
+
+ private:
+  void add_live(int64_t size) {
+    live_ += size;
+    high_water_ = std::max(high_water_, live_);
+  }
+
+  void keep(std::byte* data, int64_t size) {
+    if (size >= kLargeBytes) {
+      kept_.emplace(size, data);
+      kept_bytes_ += size;
+    } else if (size > 0) {
+      munmap(data, size);
+    }
+  }
+
+  void shrink_to(int64_t limit) {
+    while (kept_bytes_ > limit) {
+      const auto [size, data] = *kept_.begin();
+      munmap(data, size);
+      kept_bytes_ -= size;
+      kept_.erase(kept_.begin());
+    }
+  }
+
+  std::mutex mutex_;
+  std::multimap<int64_t, std::byte*> kept_;
+  std::atomic<int64_t> kept_bytes_{0};
+  int64_t live_ = 0;
+  int64_t high_water_ = 0;
+};
+
+// Never destroyed: tensors may outlive static destructors.
+PageCache& cache() {
+  static auto* pages = new PageCache;
+  return *pages;
+}
+
+std::byte* allocate_large(int64_t bytes, bool zeroed) {
+  if (bytes > system_memory_bytes()) return nullptr;
+  const int64_t size = round_up(bytes, page_size());
+  std::byte* data = cache().take(size);
+  if (data == nullptr && reclaim_hook != nullptr) {
+    reclaim_hook();
+    data = cache().take(size);
+  }
+  if (data == nullptr) return cache().map(size);
+  if (zeroed) std::memset(data, 0, bytes);
+  return data;
+}
+
+// Aligned by hand, with the distance in the byte before: aligned_alloc misses malloc's fast paths.
+std::byte* allocate_small(int64_t bytes, bool zeroed) {
+  auto* raw = static_cast<std::byte*>(std::malloc(bytes + kAlignment));
+  if (raw == nullptr) return nullptr;
+  const int64_t lead = kAlignment - reinterpret_cast<int64_t>(raw) % kAlignment;
+  raw[lead - 1] = static_cast<std::byte>(lead);
+  if (zeroed) std::memset(raw + lead, 0, bytes);
+  return raw + lead;
+}
+
+}  // namespace
+
+Block::Block(int64_t bytes, bool zeroed)
+    : data_(bytes >= kLargeBytes ? allocate_large(bytes, zeroed) : allocate_small(bytes, zeroed)),
+      bytes_(bytes) {
+  if (data_ == nullptr) out_of_memory(bytes);
+  const int64_t now = allocated_bytes += bytes;
+  int64_t peak = peak_bytes.load(std::memory_order_relaxed);
+  while (now > peak && !peak_bytes.compare_exchange_weak(peak, now)) {
+  }
+}
+
+Block::~Block() {
+  if (data_ == nullptr) return;
+  allocated_bytes -= bytes_;
+  if (bytes_ >= kLargeBytes) {
+    cache().give(data_, round_up(bytes_, page_size()));
+  } else {
+    std::free(data_ - static_cast<int64_t>(data_[-1]));
+  }
+}
+
+namespace memory {
+
+int64_t allocated() { return allocated_bytes; }
+int64_t reserved() { return allocated_bytes + cache().kept_bytes(); }
+int64_t peak() { return peak_bytes; }
+void reset_peak() { peak_bytes = allocated(); }
+
+void release_cache() {
+  cache().clear();
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
+}
+
+void set_reclaim_hook(void (*hook)()) { reclaim_hook = hook; }
+
+}  // namespace memory
+}  // namespace wherry

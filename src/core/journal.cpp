@@ -1,0 +1,32 @@
+#include "core/journal.h"
+
+#include "core/storage.h"
+#include "core/trace.h"
+
+namespace wherry {
+
+Journal*& Journal::current() {
+  thread_local Journal* journal = nullptr;
+  return journal;
+}
+
+Journal::Journal() : first_id_(trace::next_id()) {}
+
+int64_t Journal::held_bytes() const {
+  int64_t bytes = 0;
+  for (const Tensor& tensor : held_) {
+    if (tensor.is_sole_owner() && tensor.storage()->owns_memory()) bytes += tensor.layout().nbytes();
+  }
+  return bytes;
+}
+
+void Journal::roll_back() {
+  while (!undo_.empty()) {
+    const std::function<void()> undo = std::move(undo_.back());
+    undo_.pop_back();
+    undo();
+  }
+  let_go();
+}
+
+}  // namespace wherry

@@ -1,0 +1,190 @@
+#include "dispatch/recorder.h"
+
+#include "core/trace.h"
+
+namespace wherry::dispatch {
+namespace {
+
+using graph::BufferId;
+using graph::Value;
+
+thread_local Recorder* current_recorder = nullptr;
+
+constexpr const char* kAbandoned =
+    "this tensor has no values: it comes from a to_static call that was only planned, was refused, "
+    "or raised an error";
+constexpr const char* kConsumed =
+    "this gradient was released when optimizer.step() had used it, to stay within the memory "
+    "budget. Pass keep_grads=True to to_static to keep it, or call zero_grad() before backward()";
+
+}  // namespace
+
+Recorder* Recorder::current() { return current_recorder; }
+
+Recorder::Pause::Pause() : paused_(std::exchange(current_recorder, nullptr)) {}
+Recorder::Pause::~Pause() { current_recorder = paused_; }
+
+Recorder::Recorder(RecorderOptions options) : options_(std::move(options)) {
+  require(Journal::current() == nullptr, "to_static: this thread is recording already");
+  if (options_.check_views) view_check_.emplace();
+  current_recorder = this;
+  Journal::current() = &journal_;
+  want_origins(true);
+}
+
+Recorder::~Recorder() {
+  stop();
+  if (!finished_) abandon();
+}
+
+void Recorder::stop() {
+  if (!std::exchange(recording_, false)) return;
+  current_recorder = nullptr;
+  Journal::current() = nullptr;
+  want_origins(false);
+}
+
+void Recorder::abandon() {
+  for (const Slot& slot : record_.slots) {
+    const auto storage = slot.storage.lock();
+    if (!storage || !slot.written) continue;
+    if (!changed_tensors_) storage->restore_version(slot.version);
+    // New optimizer state stays: untouched, it means what having none did.
+    const bool lasting = journal_.predates(storage->id()) ||
+                         slot.identity.role == Role::OptimizerState ||
+                         slot.identity.role == Role::Parameter;
+    if (!lasting) storage->release(kAbandoned);
+  }
+  if (!changed_tensors_) journal_.roll_back();
+}
+
+Slot* Recorder::find_slot(const Storage& storage) {
+  const auto found = slot_of_.find(storage.id());
+  return found == slot_of_.end() ? nullptr : &record_.slots[found->second];
+}
+
+Value Recorder::value_of(const Tensor& tensor, bool is_new) {
+  Value value{.layout = tensor.layout()};
+  const auto& storage = tensor.storage();
+  auto found = slot_of_.find(storage->id());
+  if (found == slot_of_.end()) {
+    if (!is_new) storage->require_data();
+    found = slot_of_.emplace(storage->id(), record_.add_slot(storage)).first;
+  }
+  value.buffer = found->second;
+  // An empty view may start past the end of its storage.
+  if (value.layout.numel() == 0) value.layout.offset = 0;
+  return value;
+}
+
+int64_t Recorder::record(const Call& call, DType dtype, std::span<const Tensor> outputs,
+                         const Origin& origin) {
+  graph::Node node{.op = call.op, .attrs = call.attrs, .dtype = dtype, .origin = origin};
+  node.inputs.reserve(call.inputs.size());
+  for (size_t i = 0; i < call.inputs.size(); ++i) {
+    const Tensor& input = call.inputs[i];
+    node.inputs.push_back(call.reads(i) ? value_of(input, false) : Value{.layout = input.layout()});
+    if (!call.reads(i)) node.inputs.back().layout.offset = 0;
+  }
+  for (const Tensor& output : outputs) {
+    const bool is_new = output && output.storage()->state() == StorageState::Pending &&
+                        !journal_.predates(output.storage()->id());
+    node.outputs.push_back(output ? value_of(output, is_new) : Value{});
+    if (output) record_.slots[node.outputs.back().buffer].written = true;
+  }
+  record_.nodes.push_back(std::move(node));
+  shared_.watch_last_node(record_);
+  return static_cast<int64_t>(record_.nodes.size()) - 1;
+}
+
+void Recorder::note_view(const Call& call, const Tensor& view, const Origin& origin) {
+  if (view_check_) view_check_->view(call.inputs[0], view, call.op->name == "detach", origin.source);
+}
+
+void Recorder::note_accesses(const Call& call, std::span<const Tensor> targets,
+                             const Origin& origin) {
+  if (!view_check_ || origin.phase != Phase::Forward) return;
+  for (size_t i = 0; i < call.inputs.size(); ++i) {
+    if (call.reads(i)) view_check_->read(call.inputs[i], origin.source);
+  }
+  for (const Tensor& target : targets) {
+    if (target && !call.is_part) view_check_->write(target, origin.source);
+  }
+}
+
+void Recorder::relabel(const Storage& storage) {
+  if (Slot* slot = find_slot(storage)) slot->identity = storage.identity();
+}
+
+bool Recorder::defers(const Tensor& tensor) {
+  if (view_check_) view_check_->read(tensor, current_source());
+  if (tensor.storage()->is_shared()) {
+    // Another storage on the same array may have been written.
+    return std::any_of(record_.slots.begin(), record_.slots.end(), [](const Slot& slot) {
+      return slot.written && slot.kept && slot.kept->is_shared();
+    });
+  }
+  const Slot* slot = find_slot(*tensor.storage());
+  return slot != nullptr && slot->written;
+}
+
+Tensor Recorder::compute_early(const Tensor& tensor) {
+  const Origin origin = current_origin();
+  if (std::find(early_reads_.begin(), early_reads_.end(), origin.source) == early_reads_.end()) {
+    early_reads_.push_back(origin.source);
+  }
+  const Layout layout = contiguous_layout(tensor.shape(), tensor.dtype());
+  if (layout.numel() == 0) return constant_tensor(layout);
+  const Value wanted = value_of(tensor, false);
+  const Identity identity{.source = origin.source, .module = origin.module};
+  Tensor result(std::make_shared<Storage>(layout, StorageState::Pending, identity), layout);
+
+  Record record = record_;
+  record.nodes.push_back(copy_node(wanted, {record.add_slot(result.storage()), 0, layout}, origin));
+  shared_.resolve(record);
+  record = ancestors_of_last(std::move(record));
+  const Program program = assemble(record.slots, std::move(record.nodes));
+  const Pause pause;
+  bool wrote_externals = false;
+  runtime::execute(*runtime::prepare(program.graph, program.bindings, options_.plan), program.graph,
+                   program.bindings, wrote_externals);
+  return result;
+}
+
+void Recorder::consume(const Tensor& gradient) {
+  // Part of a larger storage, or one that NumPy sees, is not the optimizer's to release.
+  const bool whole = gradient.layout().nbytes() == gradient.storage()->bytes();
+  if (!options_.release_gradients || !whole || gradient.storage()->is_shared()) return;
+  if (Slot* slot = find_slot(*gradient.storage())) slot->consumed = true;
+}
+
+void Recorder::keep(const Tensor& result) {
+  if (Slot* slot = find_slot(*result.storage())) {
+    slot->returned = true;
+    slot->consumed = false;
+  }
+}
+
+std::shared_ptr<runtime::Prepared> Recorder::prepare() {
+  require(recording_, "to_static: this recording has ended");
+  stop();
+  std::exchange(shared_, {}).resolve(record_);
+  program_ = assemble(record_.slots, std::move(record_.nodes));
+  program_.graph.early_reads = early_reads_;
+  options_.plan.freed_before_run = journal_.held_bytes();
+  prepared_ = runtime::prepare(program_.graph, program_.bindings, options_.plan);
+  return prepared_;
+}
+
+void Recorder::run() {
+  require(prepared_ != nullptr && !finished_, "to_static: this recording has no plan to run");
+  journal_.let_go();
+  runtime::execute(*prepared_, program_.graph, program_.bindings, changed_tensors_);
+  finished_ = true;
+  for (const Slot& slot : record_.slots) {
+    const auto storage = slot.consumed ? slot.storage.lock() : nullptr;
+    if (storage) storage->release(kConsumed);
+  }
+}
+
+}  // namespace wherry::dispatch

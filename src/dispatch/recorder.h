@@ -1,0 +1,84 @@
+// Static mode: while a Recorder is current, the dispatcher writes ops down and computes nothing.
+#pragma once
+
+#include <optional>
+#include <unordered_map>
+
+#include "core/journal.h"
+#include "dispatch/call.h"
+#include "dispatch/record.h"
+#include "dispatch/shared_memory.h"
+#include "dispatch/view_check.h"
+
+namespace wherry::dispatch {
+
+struct RecorderOptions {
+  plan::Options plan;
+  bool release_gradients = false;  // Those that an optimizer has consumed.
+  bool check_views = false;
+};
+
+// Records this thread's ops from construction until prepare(). Unless run() succeeds, destruction
+// puts back all that the recording changed.
+class Recorder {
+ public:
+  static Recorder* current();
+
+  // Within its scope, ops on this thread run eagerly.
+  class Pause {
+   public:
+    Pause();
+    Pause(const Pause&) = delete;
+    Pause& operator=(const Pause&) = delete;
+    ~Pause();
+
+   private:
+    Recorder* paused_;
+  };
+
+  explicit Recorder(RecorderOptions options);
+  Recorder(const Recorder&) = delete;
+  Recorder& operator=(const Recorder&) = delete;
+  ~Recorder();
+
+  // For the dispatcher. record() returns the node's position.
+  int64_t record(const Call& call, DType dtype, std::span<const Tensor> outputs,
+                 const Origin& origin);
+  void note_view(const Call& call, const Tensor& view, const Origin& origin);
+  void note_accesses(const Call& call, std::span<const Tensor> targets, const Origin& origin);
+  void relabel(const Storage& storage);
+  // Whether the tensor's values depend on ops that have not run.
+  bool defers(const Tensor& tensor);
+  Tensor compute_early(const Tensor& tensor);
+
+  // An optimizer has used this gradient.
+  void consume(const Tensor& gradient);
+  // The function returns this tensor, so it is kept whatever else is true of it.
+  void keep(const Tensor& result);
+  ViewCheck* view_check() { return view_check_ ? &*view_check_ : nullptr; }
+
+  // Ends the recording, and plans it. What is alive now escapes.
+  std::shared_ptr<runtime::Prepared> prepare();
+  void run();
+
+ private:
+  Slot* find_slot(const Storage& storage);
+  graph::Value value_of(const Tensor& tensor, bool is_new);
+  void stop();
+  void abandon();
+
+  RecorderOptions options_;
+  Journal journal_;
+  Record record_;
+  std::unordered_map<uint64_t, graph::BufferId> slot_of_;  // By storage id.
+  SharedMemoryWatch shared_;
+  std::optional<ViewCheck> view_check_;
+  std::vector<Name> early_reads_;
+  Program program_;
+  std::shared_ptr<runtime::Prepared> prepared_;
+  bool recording_ = true;
+  bool changed_tensors_ = false;
+  bool finished_ = false;
+};
+
+}  // namespace wherry::dispatch
