@@ -53,6 +53,7 @@ struct Node {
 struct Graph {
   std::vector<Buffer> buffers;
   std::vector<Node> nodes;
+  std::vector<Name> early_reads;  // Lines that read a value mid-step, for the report.
 };
 
 inline bool covers(const Layout& layout, const Buffer& buffer) {

@@ -6,6 +6,9 @@
 
 namespace wherry::plan {
 
+inline constexpr int64_t kKiB = 1024;
+inline constexpr int64_t kMiB = 1024 * kKiB;
+
 struct Passes {
   bool fuse = true;
   bool order = true;
@@ -15,12 +18,28 @@ struct Passes {
   bool pack = true;
 };
 
+// The sizes at which passes start to act. Tests lower them, so that small programs are rewritten.
+struct Thresholds {
+  int64_t logits_bytes = kMiB;      // Smaller logits are left whole.
+  int64_t redo_bytes = 256 * kKiB;  // Smaller values are recomputed only to meet a budget.
+  int64_t tile_bytes = 0;           // The size that tiles are cut for; 0 follows the budget.
+  int64_t tile_rows = 64;           // The fewest rows in a tile of the loss.
+  int64_t room_bytes = 0;           // A limit on the arena alone, beside the budget; 0 for none.
+};
+
+inline Thresholds& current_thresholds() {
+  static Thresholds thresholds;
+  return thresholds;
+}
+
 struct Options {
   int64_t budget = 0;   // Of the whole process; 0 for none.
   std::string offload;  // A folder for spilling; empty for none.
   int threads = 1;
+  int64_t freed_before_run = 0;  // Resident now, and freed between prepare and execute.
   Passes passes;
-  bool verify = false;  // Check the program after every pass, and the finished plan.
+  Thresholds thresholds = current_thresholds();
+  bool verify = false;  // Check the program after every pass. The finished plan always is.
 };
 
 }  // namespace wherry::plan

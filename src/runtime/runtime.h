@@ -40,4 +40,9 @@ std::shared_ptr<Prepared> prepare(const graph::Graph& graph, std::span<const Bin
 void execute(const Prepared& prepared, const graph::Graph& graph, std::span<const Binding> bindings,
              bool& wrote_externals);
 
+// Gives back the arena that plans share. The next call takes a new one.
+void release_arena();
+void clear_plans();
+int64_t plans_made();  // Since the process began. A cache hit makes none.
+
 }  // namespace wherry::runtime
