@@ -1,0 +1,160 @@
+// matmul and linear, as Products.
+#include "generated/kernels/matmul.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "kernels/gemm/gemm.h"
+#include "kernels/parallel.h"
+#include "kernels/scratch.h"
+#include "schema/row_rules.h"
+
+namespace wherry::kernels {
+namespace {
+
+// All dimensions but the last as rows. They must be evenly spaced.
+Plane rows_of(const View& x) { return {x.data, x.dtype, *rules::row_stride(x), x.strides[-1]}; }
+
+int64_t row_count(const View& x) { return x.shape.without(-1).product(); }
+
+Product linear_product(const View& x, const View& weight, const View& bias, const View& addend,
+                       const View& out) {
+  Product product{
+      row_count(x), weight.shape[0], weight.shape[1], rows_of(x), transposed(plane_of(weight)),
+      rows_of(out)};
+  if (addend) product.addend = rows_of(addend);
+  if (bias) product.bias = plane_of(bias);
+  return product;
+}
+
+// The products of a matmul, one for each index of its batch dimensions.
+class Batch {
+ public:
+  Batch(const View& a, const View& b, const View& addend, const View& out)
+      : a_(a),
+        b_(b),
+        addend_(addend),
+        out_(out),
+        first_{out.shape[-2], out.shape[-1], a.shape[-1], plane_of(a), plane_of(b), plane_of(out)},
+        count_(out.shape.first(out.ndim() - 2).product()) {
+    if (addend) first_.addend = plane_of(addend);
+    if (count_ > 1 && folds()) {
+      first_.rows *= std::exchange(count_, 1);
+      first_.a = rows_of(a);
+      first_.out = rows_of(out);
+      if (addend && addend.shape == out.shape) first_.addend = rows_of(addend);
+    }
+  }
+
+  int64_t scratch_bytes(const Context& ctx) const {
+    if (count_ == 0) return 0;
+    if (splits_each(ctx)) return gemm_scratch(ctx, first_);
+    return parts_for(ctx, count_, grain()) * native_gemm_scratch(1, first_);
+  }
+
+  void run(const Context& ctx) const {
+    if (splits_each(ctx)) {
+      for (int64_t index = 0; index < count_; ++index) gemm(ctx, at(index));
+      return;
+    }
+    const int64_t bytes = native_gemm_scratch(1, first_);
+    parallel_parts(ctx, count_, grain(), [&](int part, int64_t begin, int64_t end) {
+      for (int64_t index = begin; index < end; ++index) {
+        native_gemm(1, at(index), ctx.scratch.data() + part * bytes);
+      }
+    });
+  }
+
+ private:
+  // Whether the batch shares one b, and so is one tall product.
+  bool folds() const {
+    const bool addend_folds = !addend_ || addend_.ndim() == 0 || row_count(addend_) == 1 ||
+                              (addend_.shape == out_.shape && rules::has_even_rows(addend_));
+    return b_.shape.first(b_.ndim() - 2).product() == 1 && rules::has_even_rows(a_) &&
+           out_.is_contiguous() && addend_folds;
+  }
+
+  int64_t grain() const { return ceil_div(kProductGrain, first_.work() + 4096); }
+
+  // Whether threads share each product, rather than take whole ones.
+  bool splits_each(const Context& ctx) const {
+    return count_ == 1 || first_.work() >= 64 * kProductGrain * ctx.threads ||
+           (count_ < ctx.threads && first_.work() >= kProductGrain * ctx.threads);
+  }
+
+  std::byte* matrix_at(const View& x, int64_t index) const {
+    int64_t offset = 0;
+    for (int64_t dim = -3; dim >= -x.ndim(); --dim) {
+      if (x.shape[dim] > 1) offset += index % out_.shape[dim] * x.strides[dim];
+      index /= out_.shape[dim];
+    }
+    return x.data + offset * itemsize(x.dtype);
+  }
+
+  Product at(int64_t index) const {
+    Product product = first_;
+    product.a.data = matrix_at(a_, index);
+    product.b.data = matrix_at(b_, index);
+    product.out.data = matrix_at(out_, index);
+    if (product.addend) product.addend->data = matrix_at(addend_, index);
+    return product;
+  }
+
+  const View& a_;
+  const View& b_;
+  const View& addend_;
+  const View& out_;
+  Product first_;
+  int64_t count_;
+};
+
+// The sums of x's columns are a row of ones times x.
+Product column_sums(const View& x, const View& out) {
+  static const double kOne = 1;
+  static const float kFloatOne = 1;
+  const bool wide = x.dtype == DType::Float64;
+  const void* one = wide ? static_cast<const void*>(&kOne) : &kFloatOne;
+  const Plane ones{static_cast<std::byte*>(const_cast<void*>(one)), out.dtype, 0, 0};
+  return {1, x.shape[-1], row_count(x), ones, rows_of(x), rows_of(out)};
+}
+
+}  // namespace
+
+int64_t matmul_scratch(const Context& ctx, const View& a, const View& b, const View& addend,
+                       const View& out) {
+  return Batch(a, b, addend, out).scratch_bytes(ctx);
+}
+
+void matmul(const Context& ctx, const View& a, const View& b, const View& addend, const View& out) {
+  Batch(a, b, addend, out).run(ctx);
+}
+
+int64_t matmul_as_scratch(const Context& ctx, const View& a, const View& b, const View& addend,
+                          DType /*dtype*/, const View& out) {
+  return matmul_scratch(ctx, a, b, addend, out);
+}
+
+void matmul_as(const Context& ctx, const View& a, const View& b, const View& addend,
+               DType /*dtype*/, const View& out) {
+  matmul(ctx, a, b, addend, out);
+}
+
+int64_t linear_scratch(const Context& ctx, const View& x, const View& weight, const View& bias,
+                       const View& addend, const View& out) {
+  return gemm_scratch(ctx, linear_product(x, weight, bias, addend, out));
+}
+
+void linear(const Context& ctx, const View& x, const View& weight, const View& bias,
+            const View& addend, const View& out) {
+  gemm(ctx, linear_product(x, weight, bias, addend, out));
+}
+
+int64_t column_sum_scratch(const Context& ctx, const View& x, const View& out) {
+  return native_gemm_scratch(ctx.threads, column_sums(x, out));
+}
+
+void column_sum(const Context& ctx, const View& x, const View& out) {
+  native_gemm(ctx.threads, column_sums(x, out), ctx.scratch.data());
+}
+
+}  // namespace wherry::kernels
