@@ -17,11 +17,11 @@ namespace wherry {
 namespace {
 
 constexpr int64_t kAlignment = 64;
-constexpr int64_t kLargeBytes = 64 << 10;
 constexpr int64_t kHugePage = 2 << 20;
 
 std::atomic<int64_t> allocated_bytes{0};
 std::atomic<int64_t> peak_bytes{0};
+std::atomic<int64_t> gap_bytes{0};
 void (*reclaim_hook)() = nullptr;
 
 int64_t round_up(int64_t value, int64_t unit) { return (value + unit - 1) / unit * unit; }
@@ -43,6 +43,8 @@ std::byte* map_pages(int64_t size) {
   void* mapped =
       mmap(nullptr, size + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapped == MAP_FAILED) return nullptr;
+  // Besides keeping core dumps small, this marks the mapping for the profiler.
+  madvise(mapped, size + slack, MADV_DONTDUMP);
   auto* start = static_cast<std::byte*>(mapped);
   if (slack == 0) return start;
   const auto address = reinterpret_cast<int64_t>(start);
@@ -105,7 +107,7 @@ class PageCache {
   }
 
   void keep(std::byte* data, int64_t size) {
-    if (size >= kLargeBytes) {
+    if (size >= kLargeBlockBytes) {
       kept_.emplace(size, data);
       kept_bytes_ += size;
     } else if (size > 0) {
@@ -158,22 +160,38 @@ std::byte* allocate_small(int64_t bytes, bool zeroed) {
   return raw + lead;
 }
 
-}  // namespace
-
-Block::Block(int64_t bytes, bool zeroed)
-    : data_(bytes >= kLargeBytes ? allocate_large(bytes, zeroed) : allocate_small(bytes, zeroed)),
-      bytes_(bytes) {
-  if (data_ == nullptr) out_of_memory(bytes);
-  const int64_t now = allocated_bytes += bytes;
+void count(int64_t change) {
+  const int64_t now = allocated_bytes += change;
   int64_t peak = peak_bytes.load(std::memory_order_relaxed);
   while (now > peak && !peak_bytes.compare_exchange_weak(peak, now)) {
   }
 }
 
+}  // namespace
+
+void Block::acquire(int64_t bytes, bool zeroed) {
+  data_ = bytes >= kLargeBlockBytes ? allocate_large(bytes, zeroed) : allocate_small(bytes, zeroed);
+  if (data_ == nullptr) out_of_memory(bytes);
+  bytes_ = bytes;
+}
+
+Block::Block(int64_t bytes, bool zeroed) {
+  acquire(bytes, zeroed);
+  count(bytes);
+}
+
+Block Block::for_arena(int64_t bytes) {
+  Block block;
+  block.acquire(bytes, false);
+  block.is_arena_ = true;
+  gap_bytes += bytes;
+  return block;
+}
+
 Block::~Block() {
   if (data_ == nullptr) return;
-  allocated_bytes -= bytes_;
-  if (bytes_ >= kLargeBytes) {
+  (is_arena_ ? gap_bytes : allocated_bytes) -= bytes_;
+  if (bytes_ >= kLargeBlockBytes) {
     cache().give(data_, round_up(bytes_, page_size()));
   } else {
     std::free(data_ - static_cast<int64_t>(data_[-1]));
@@ -183,9 +201,15 @@ Block::~Block() {
 namespace memory {
 
 int64_t allocated() { return allocated_bytes; }
-int64_t reserved() { return allocated_bytes + cache().kept_bytes(); }
+int64_t reserved() { return allocated_bytes + gap_bytes + cache().kept_bytes(); }
 int64_t peak() { return peak_bytes; }
 void reset_peak() { peak_bytes = allocated(); }
+int64_t arena_gaps() { return gap_bytes; }
+
+void count_in_arena(int64_t change) {
+  gap_bytes -= change;
+  count(change);
+}
 
 void release_cache() {
   cache().clear();

@@ -7,12 +7,17 @@
 
 namespace wherry {
 
-// Owns bytes aligned to 64, and to a page when there are 64 KiB or more.
+// A block of this size or more has pages of its own. Smaller ones lie in the C heap.
+inline constexpr int64_t kLargeBlockBytes = 64 << 10;
+
+// Owns bytes aligned to 64, and to a page when the block is large.
 class Block {
  public:
   Block() = default;
   // Throws ErrorKind::Memory.
   explicit Block(int64_t bytes, bool zeroed = false);
+  // Reserved, but not allocated: its owner counts the buffers in it with count_in_arena().
+  static Block for_arena(int64_t bytes);
   Block(Block&& other) noexcept { swap(other); }
   Block& operator=(Block&& other) noexcept {
     Block(std::move(other)).swap(*this);
@@ -27,17 +32,23 @@ class Block {
   void swap(Block& other) noexcept {
     std::swap(data_, other.data_);
     std::swap(bytes_, other.bytes_);
+    std::swap(is_arena_, other.is_arena_);
   }
+  void acquire(int64_t bytes, bool zeroed);
+
   std::byte* data_ = nullptr;
   int64_t bytes_ = 0;
+  bool is_arena_ = false;
 };
 
 namespace memory {
 
-int64_t allocated();  // Bytes in live blocks.
-int64_t reserved();   // Those, and freed blocks that are kept to avoid page faults.
+int64_t allocated();  // Bytes in live blocks, and in the live buffers of an arena.
+int64_t reserved();   // Those, arena_gaps(), and freed blocks that are kept to avoid page faults.
 int64_t peak();       // The most that allocated() has been.
 void reset_peak();
+void count_in_arena(int64_t change);  // A buffer in an arena begins to live or, if negative, ends.
+int64_t arena_gaps();                 // Bytes of arenas that no live buffer takes.
 // Returns the kept blocks, and the C heap's free pages, to the system.
 void release_cache();
 
