@@ -57,6 +57,8 @@ SAME = {
     "joined.csv": table(PAIRS[:1]) + "\ufeff" + table(PAIRS[1:]),
     "cells.csv": table([(json.dumps(chat["messages"]),) for chat in MESSAGES], ("messages",)),
     "packed.csv.gz": gzip.compress(CSV.encode()),
+    "fenced.csv": f"```csv\n{CSV}```\n",
+    "fenced.jsonl": f"```jsonl\n{lines(RECORDS)}```\n",
     "pairs.jsonl": lines(RECORDS),
     "number.jsonl": lines(RECORDS).replace('"1.50"', "1.50"),
     "windows.jsonl": lines(RECORDS, ensure_ascii=False).replace("\n", "\r\n\r\n").encode("cp1252"),
@@ -92,6 +94,10 @@ REFUSED = {
     "alpaca.jsonl": (
         '{"instruction": "a", "input": "", "output": "b"}\n{"input": "a", "output": "b"}',
         ":2: the record has no 'instruction'",
+    ),
+    "alpaca-first.jsonl": (
+        '{"input": "a", "output": "b"}\n{"instruction": "a", "input": "", "output": "b"}',
+        ":2: the record before this one has no 'instruction'",
     ),
     "either.jsonl": ('{"prompt": "a", "text": "b"}', ":1: cannot tell"),
     "role.jsonl": ('{"messages": [{"role": "Bob", "content": "a"}]}', ":1: .*the role 'Bob'"),

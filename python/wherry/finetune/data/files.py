@@ -90,8 +90,11 @@ def _from_records(
             earlier, layout = layout, find_layout(keys, options)
             if layout is None:
                 raise no_layout(place, keys, options)
+            # Alpaca's "input" would pass for the prompt in a record that lacks its instruction.
             if earlier and earlier.context and earlier.context == layout.prompt:
                 raise DataError(f"{place}: the record has no {earlier.prompt!r}")
+            if earlier and layout.context and layout.context == earlier.prompt:
+                raise DataError(f"{place}: the record before this one has no {layout.prompt!r}")
             for key in keys:
                 if key in layout.columns or key in unused:
                     continue

@@ -11,7 +11,8 @@ from .options import DataError
 
 MAX_DEPTH = 32
 
-_GAP = re.compile(r"[\s,\ufeff]*")
+# Data copied from a chat often keeps its Markdown code fence.
+_GAP = re.compile(r"(?:[\s,\ufeff]+|```\w*)*")
 # A value cut by the end of the buffer fails within this distance of it, as "\ud83d\ude0" does.
 _CUT_REACH = 16
 

@@ -16,6 +16,7 @@ from .options import DataError, DataOptions
 HEADER_SEARCH_LINES = 50
 
 _DELIMITERS = ",;\t|"
+_FENCE = "```"
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
 
 
@@ -95,13 +96,14 @@ def read_table(
             notes.add("line{s} above a table's header skipped", f"{path}:{number}")
 
     names = header.names
+    fenced = any(line.startswith(_FENCE) for line in head[: header.index])
     width = max(i for i, name in enumerate(names) if name) + 1
     for name in header.layout.columns:
         if names.count(name) > 1:
             raise DataError(f"{path}:{header.index + 1}: two columns are named {name!r}")
     for place, row in _rows(path, itertools.chain(head[header.index + 1 :], lines), header):
         bare = [cell.strip().lstrip("\ufeff") for cell in row]
-        if not any(bare):
+        if not any(bare) or (fenced and bare == [_FENCE]):
             continue
         if bare == names:
             notes.add("repeated header{s} skipped", place)
