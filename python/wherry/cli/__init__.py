@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import argparse
 import importlib
+import io
 import os
 import signal
 import sys
@@ -52,6 +53,9 @@ def _run(arguments: Sequence[str]) -> int:
     if args.command is None:
         parser.print_help(sys.stderr)
         return 2
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Examples and samples may hold characters that the terminal's encoding lacks.
+        sys.stdout.reconfigure(errors="replace")
     status: int = args.run(args)
     sys.stdout.flush()
     return status

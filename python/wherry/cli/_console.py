@@ -56,8 +56,6 @@ class TextConsole(Listener):
         if result.sample is not None:
             # A model can write terminal control codes as easily as anything else.
             text = "".join(c if c.isprintable() or c in "\n\t" else "?" for c in result.sample)
-            encoding = sys.stdout.encoding or "utf-8"
-            text = text.encode(encoding, "replace").decode(encoding)
             print(f"sample\n{textwrap.indent(text, '    ')}")
         if result.eval_loss_before is not None and result.eval_loss_after is not None:
             print(

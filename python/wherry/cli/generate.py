@@ -53,11 +53,10 @@ def _lines() -> Iterator[str]:
 
 
 def _write(text: str) -> None:
-    # A model's output must not drive the terminal, or fail on a narrow encoding.
+    # A model's output must not drive the terminal.
     if sys.stdout.isatty():
         text = _CONTROL.sub("\ufffd", text)
-    encoding = sys.stdout.encoding or "utf-8"
-    print(text.encode(encoding, "replace").decode(encoding), end="", flush=True)
+    print(text, end="", flush=True)
 
 
 def _stream(generation: Generation) -> str:
