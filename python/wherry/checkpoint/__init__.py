@@ -14,7 +14,7 @@ from typing import Any, Protocol
 from wherry.optim import Optimizer
 
 import wherry
-from wherry import Tensor, nn
+from wherry import _C, Tensor, nn
 from wherry.checkpoint import manifest, tree
 from wherry.checkpoint.files import PARTIAL, locked, sync
 from wherry.checkpoint.manifest import CheckpointError
@@ -193,9 +193,9 @@ def _load_optimizer(optimizer: Optimizer, saved: dict[str, Any], file: TensorFil
         if not isinstance(value, _Stored):
             return value
         entry = file.entries[value]
-        if parameter is None or entry.shape != tuple(parameter.shape):
+        if parameter is None:
             return file.read(value)
-        tensor = wherry.zeros_like(parameter, dtype=entry.dtype)
+        tensor = _C.zeros_beside(parameter, entry.shape, entry.dtype)
         fill(tensor, file.chunks(value))
         return tensor
 

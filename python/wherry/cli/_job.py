@@ -34,6 +34,8 @@ _TRAINING: list[Option] = [
     ("--clip", "X", non_negative_float, "limit on the gradient's norm; 0 for none (default: 1)"),
     ("--weight-decay", "X", non_negative_float, "AdamW's decay of matrices (default: 0)"),
     ("--dropout", "X", fraction, "dropout rate (default: the model's own)"),
+    ("--precision", "NAME", str, "fp32, or bf16 arithmetic on float32 weights (default: fp32)"),
+    ("--optimizer", "NAME", str, "adamw, or adamw8bit for a quarter of the state (default: adamw)"),
     ("--seed", "N", non_negative_int, "seeds shuffling, dropout and adapters (default: 0)"),
     ("--lora", "RANK", positive_int, "train low-rank adapters, and freeze the rest"),
     ("--lora-alpha", "X", positive_float, "scales adapters by X / RANK (default: 2 x RANK)"),

@@ -86,6 +86,8 @@ def _refusal(job: Job, budget: int, minimum: int, reason: str) -> wherry.BudgetE
         ways.append("--offload DIR, to keep parameters and optimizer state on disk")
     if job.lora is None:
         ways.append("--lora 16, to train adapters only")
+    if job.lora is None and job.optimizer == "adamw":
+        ways.append("--optimizer adamw8bit, for a quarter of the optimizer state")
     if job.batch > 1:
         ways.append("a smaller --batch, with --accumulate to make up for it")
     ways.append("a smaller --length")

@@ -25,11 +25,12 @@ def identify(prepared: Prepared) -> dict[str, Any]:
         },
         "today": prepared.tokenizer.today.isoformat(),
         "data": {"tokens": prepared.dataset.tokens, "fingerprint": prepared.dataset.fingerprint},
-        # The place in the data and the adapters' shapes depend on these.
+        # The place in the data and the checkpoint's tensors depend on these.
         "fixed": {
             "--length": prepared.length,
             "--batch x --accumulate": job.batch * job.accumulate,
             "--seed": job.seed,
+            "--optimizer": job.optimizer,
             "--lora": job.lora,
             "--lora-alpha": lora.alpha if lora else None,
             "--lora-targets": " ".join(lora.targets) if lora else None,
@@ -41,6 +42,7 @@ def identify(prepared: Prepared) -> dict[str, Any]:
             "--clip": job.clip,
             "--weight-decay": job.weight_decay,
             "--dropout": job.dropout,
+            "--precision": job.precision,
         },
     }
     stored: dict[str, Any] = json.loads(json.dumps(identity))

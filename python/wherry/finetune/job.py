@@ -38,6 +38,7 @@ _AMOUNTS = {
     "dropout": 1,
     "lora_alpha": math.inf,
 }
+CHOICES = {"precision": ("fp32", "bf16"), "optimizer": ("adamw", "adamw8bit")}
 
 
 def flag(name: str) -> str:
@@ -64,6 +65,8 @@ class Job:
     clip: float = 1.0
     weight_decay: float = 0.0
     dropout: float | None = None
+    precision: str = "fp32"
+    optimizer: str = "adamw"
     seed: int = 0
     threads: int | None = None
     memory: str | int | None = None
@@ -91,6 +94,9 @@ class Job:
             if value is not None and not (isinstance(value, int | float) and 0 <= value < limit):
                 bound = "finite" if limit == math.inf else f"below {limit}"
                 raise ValueError(f"{flag(name)} must be at least 0 and {bound}, not {value!r}")
+        for name, choices in CHOICES.items():
+            if (value := getattr(self, name)) not in choices:
+                raise ValueError(f"{flag(name)} must be {' or '.join(choices)}, not {value!r}")
         for name in ("out", "offload", "profile"):
             if getattr(self, name) == "":
                 raise ValueError(f"{flag(name)} must not be empty")

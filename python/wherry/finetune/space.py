@@ -30,9 +30,8 @@ def _size(folder: Path, *patterns: str) -> int:
 
 def needs(prepared: Prepared) -> list[Need]:
     job, source, out = prepared.job, prepared.source, Path(prepared.job.out)
-    # Weights and two moments in float32. Ctrl-C saves one checkpoint; with --save-every, the
-    # last stays until the next is whole.
-    checkpoint = 12 * sum(p.numel() for p in prepared.fit.trainer.parameters)
+    # Ctrl-C saves one checkpoint; with --save-every, the last stays until the next is whole.
+    checkpoint = prepared.fit.trainer.checkpoint_bytes()
     present = _size(out / CHECKPOINT, "*")
     checkpoints = checkpoint * (2 if job.save_every or (job.resume and present) else 1)
     found = [

@@ -12,11 +12,14 @@ from wherry import Tensor, nn
 from wherry.finetune.data import IGNORE, Batch
 from wherry.finetune.job import Job
 from wherry.models import LanguageModel
+from wherry.optim import AdamW, AdamW8bit
 
 if TYPE_CHECKING:
     from wherry.jit import Plan
 
 Part = tuple[Tensor, Tensor]
+
+_OPTIMIZERS = {"adamw": AdamW, "adamw8bit": AdamW8bit}
 
 
 def _tensors(batch: Batch) -> Part:
@@ -37,14 +40,22 @@ class Trainer:
             {"params": [p for p in self.parameters if p.ndim > 1]},
             {"params": [p for p in self.parameters if p.ndim == 1]},
         ]
-        self.optimizer = wherry.optim.AdamW([g for g in groups if g["params"]], weight_decay=0.0)
+        optimizer = _OPTIMIZERS[job.optimizer]
+        self.optimizer = optimizer([g for g in groups if g["params"]], weight_decay=0.0)
         folder = os.fspath(job.offload) if offload and job.offload is not None else None
         self._step = wherry.to_static(self._update, memory=memory, offload=folder)
         self._evaluation = wherry.to_static(self._held_out_loss, memory=memory, offload=folder)
 
     def _summed_loss(self, inputs: Tensor, targets: Tensor) -> Tensor:
-        logits = self.model(inputs).flatten(0, 1)
-        return F.cross_entropy(logits, targets.flatten(), ignore_index=IGNORE, reduction="sum")
+        with wherry.autocast("cpu", enabled=self.job.precision == "bf16"):
+            logits = self.model(inputs).flatten(0, 1)
+            return F.cross_entropy(logits, targets.flatten(), ignore_index=IGNORE, reduction="sum")
+
+    def checkpoint_bytes(self) -> int:
+        """The size of the trained weights and the optimizer's state."""
+        # Each of the two moments takes four bytes, or one and a share of its block's scale.
+        moment = 4 if self.job.optimizer == "adamw" else 1.05
+        return int((4 + 2 * moment) * sum(p.numel() for p in self.parameters))
 
     def _update(self, parts: list[Part], trained: int) -> tuple[Tensor, Tensor | None]:
         total = wherry.zeros(())

@@ -8,7 +8,7 @@ from functools import partial
 import wherry.nn.functional as F
 
 import wherry
-from wherry import Tensor, nn
+from wherry import Tensor, _ops, nn
 from wherry.models.cache import KVCache
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
@@ -51,7 +51,8 @@ class Projection(nn.Module):
         y = F.linear(x, self.weight.t() if self.transposed else self.weight, self.bias)
         if self.lora_A is None or self.lora_B is None:
             return y
-        return y + F.linear(F.linear(x, self.lora_A) * self.lora_scale, self.lora_B)
+        # The product is added into y as it is computed, which saves a tensor of y's size.
+        return _ops.linear(F.linear(x, self.lora_A) * self.lora_scale, self.lora_B, None, y)
 
     def extra_repr(self) -> str:
         rank = "" if self.lora_A is None else f", lora_rank={self.lora_A.shape[0]}"
