@@ -12,7 +12,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 # The hot loops are vectorized by hand, so -O3 would only add build time.
 string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
-add_compile_options(-fno-math-errno -pipe)
+# Neither flag changes a result; they let loops with square roots and comparisons be vectorized.
+add_compile_options(-fno-math-errno -fno-trapping-math -pipe)
 
 if(WHERRY_SANITIZE)
   add_compile_options(-O1 -g1 -fno-omit-frame-pointer -fsanitize=address,undefined
