@@ -43,8 +43,9 @@ std::string_view to_string(Name name) {
 }
 
 std::string_view to_string(Role role) {
-  constexpr std::array<std::string_view, 8> kNames{
-      "activation", "input", "parameter", "buffer", "gradient", "optimizer state", "saved", "scratch"};
+  constexpr std::array<std::string_view, 8> kNames{"activation", "input",    "parameter",
+                                                   "buffer",     "gradient", "optimizer state",
+                                                   "saved",      "scratch"};
   return kNames.at(static_cast<size_t>(role));
 }
 

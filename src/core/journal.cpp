@@ -15,7 +15,8 @@ Journal::Journal() : first_id_(trace::next_id()) {}
 int64_t Journal::held_bytes() const {
   int64_t bytes = 0;
   for (const Tensor& tensor : held_) {
-    if (tensor.is_sole_owner() && tensor.storage()->owns_memory()) bytes += tensor.layout().nbytes();
+    if (tensor.is_sole_owner() && tensor.storage()->owns_memory())
+      bytes += tensor.layout().nbytes();
   }
   return bytes;
 }

@@ -23,7 +23,9 @@ struct Call {
     return inputs[position] && !has(op->unread, argument_at(position));
   }
   // The input that an in-place call writes this output to.
-  size_t target_of(size_t output) const { return op->position_of(op->inplace[output], inputs.size()); }
+  size_t target_of(size_t output) const {
+    return op->position_of(op->inplace[output], inputs.size());
+  }
 };
 
 }  // namespace wherry

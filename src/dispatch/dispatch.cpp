@@ -28,7 +28,8 @@ bool make_acceptable(Call& call, const Inference& inference) {
 }
 
 // Whether the kernel may write this output straight to the tensor of an in-place call.
-bool can_write_directly(const Call& call, size_t output, const Tensor& target, const Layout& result) {
+bool can_write_directly(const Call& call, size_t output, const Tensor& target,
+                        const Layout& result) {
   const Layout& layout = target.layout();
   if (layout.dtype != result.dtype || layout.may_repeat_elements()) return false;
   if (!call.op->elementwise && !indexed_alike(layout, result)) return false;

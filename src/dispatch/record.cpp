@@ -131,7 +131,9 @@ std::vector<Node> needed_nodes(Record& record) {
   needed[record.nodes.back().outputs[0].buffer] = true;
   std::vector<Node> kept;
   for (auto node = record.nodes.rbegin(); node != record.nodes.rend(); ++node) {
-    const auto is_needed = [&](const Value& v) { return v.buffer != kNoBuffer && needed[v.buffer]; };
+    const auto is_needed = [&](const Value& v) {
+      return v.buffer != kNoBuffer && needed[v.buffer];
+    };
     if (std::none_of(node->outputs.begin(), node->outputs.end(), is_needed)) continue;
     for (const Value& output : node->outputs) {
       if (is_needed(output) && fills(output.layout, record.slots[output.buffer])) {

@@ -98,7 +98,8 @@ int64_t Recorder::record(const Call& call, DType dtype, std::span<const Tensor> 
 }
 
 void Recorder::note_view(const Call& call, const Tensor& view, const Origin& origin) {
-  if (view_check_) view_check_->view(call.inputs[0], view, call.op->name == "detach", origin.source);
+  if (view_check_)
+    view_check_->view(call.inputs[0], view, call.op->name == "detach", origin.source);
 }
 
 void Recorder::note_accesses(const Call& call, std::span<const Tensor> targets,

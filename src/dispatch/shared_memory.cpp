@@ -70,7 +70,8 @@ void join_overlapping(Record& record) {
   for (size_t first = 0, last = 0; first < shared.size(); first = last) {
     std::byte* end = shared[first].end;
     bool written = false;
-    for (last = first; last < shared.size() && (last == first || shared[last].begin < end); ++last) {
+    for (last = first; last < shared.size() && (last == first || shared[last].begin < end);
+         ++last) {
       end = std::max(end, shared[last].end);
       written = written || record.slots[shared[last].slot].written;
     }

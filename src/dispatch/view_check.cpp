@@ -73,7 +73,8 @@ void ViewCheck::write(const Tensor& tensor, Name source) {
   const Layout& layout = tensor.layout();
   const bool whole = layout.nbytes() == storage.bytes() && layout.is_dense();
   std::vector<Write>& writes = writes_[storage.id()];
-  std::erase_if(writes, [&](const Write& old) { return whole || same_elements(old.layout, layout); });
+  std::erase_if(writes,
+                [&](const Write& old) { return whole || same_elements(old.layout, layout); });
   writes.push_back({identity_of(tensor), trace::next_id(), layout, source});
 }
 

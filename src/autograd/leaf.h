@@ -1,0 +1,13 @@
+// Where gradients end: in a tensor's .grad.
+#pragma once
+
+#include "autograd/node.h"
+
+namespace wherry::autograd {
+
+// The node that accumulates a leaf's gradient. It does not keep the leaf alive.
+std::shared_ptr<Node> accumulator_of(const Tensor& leaf);
+
+void accumulate(const Tensor& tensor, Tensor gradient);
+
+}  // namespace wherry::autograd
