@@ -13,6 +13,16 @@
   flops: 2 * attention_pairs(q, k, causal, diagonal) * (q.size(3) + v.size(3))
   grad:
     "q, k, v, mask": attention_backward(grad, q, k, v, mask, out, lse, scale, causal, diagonal, dropout, need(mask), random)
+  test:
+    - torch: "[F.scaled_dot_product_attention(q, k, v, mask, is_causal=causal, scale=scale, enable_gqa=True)]"
+      dtypes: [float, half]
+      tolerance: 4
+      args:
+        - "randn(2, 2, 5, 3), randn(2, 2, 5, 3), randn(2, 2, 5, 3), None, 0.5, True, 0, 0.0"
+        - "randn(1, 5, 4, 3).transpose(1, 2), randn(1, 2, 7, 3), randn(1, 2, 7, 5), bools(5, 7), 0.5, False, 0, 0.0"
+        - "randn(2, 2, 3, 3), randn(2, 1, 5, 3), randn(2, 1, 5, 2), randn(2, 1, 5), 0.7, False, 0, 0.0"
+        - "randn(1, 3, 131, 19), randn(1, 1, 131, 19), randn(1, 1, 131, 35), None, 0.2, True, 0, 0.0"
+    - args: ["randn(1, 2, 5, 3), randn(1, 2, 7, 3), randn(1, 2, 7, 3), None, 0.5, True, 2, 0.25"]
 
 - op: "attention_backward(grad: Tensor, q: Tensor, k: Tensor, v: Tensor, mask: Tensor?, result: Tensor, lse: Tensor, scale: float, causal: bool, diagonal: int, dropout: float, need_mask: bool, random: Random) -> (dq, dk, dv, dmask)"
   doc: "The gradients of attention, which draws the same dropout again."
@@ -36,6 +46,11 @@
   reuse: {dq: [grad, q], dk: [k], dv: [v]}
   scratch: true
   flops: 2 * attention_pairs(q, k, causal, diagonal) * (3 * q.size(3) + 2 * v.size(3))
+  test:
+    dtypes: [float, half]
+    args:
+      - "*[randn(2, 5, 3, 3).transpose(1, 2) for _ in range(4)], randn(5, 5), randn(2, 3, 5, 3), uniform(3, 4, 2, 3, 5).to(torch.promote_types(dtype, float32)), 0.5, False, 0, 0.25, True"
+      - "*[randn(1, 197, 1, 35).transpose(1, 2) for _ in range(4)], None, randn(1, 1, 197, 35), uniform(3, 4, 1, 1, 197).to(torch.promote_types(dtype, float32)), 0.1, True, 0, 0.0, False"
 
 - op: "rope(x: Tensor, cos: Tensor, sin: Tensor, inverse: bool = false) -> Tensor"
   doc: "Rotates the two halves of each head. The tables are [length, width / 2], or one for each batch row."
@@ -47,3 +62,11 @@
   reuse: {out: [x]}
   grad:
     x: rope(grad, cos, sin, !inverse)
+  test:
+    torch: "torch.cat([(a := x.chunk(2, -1)[0]) * (c := cos.unsqueeze(-3)) - (b := x.chunk(2, -1)[1]) * (s := sin.unsqueeze(-3) * (-1 if inverse else 1)), b * c + a * s], -1)"
+    dtypes: [float, half]
+    tolerance: 4
+    args:
+      - "randn(2, 3, 5, 6), randn(5, 3), randn(5, 3)"
+      - "randn(2, 3, 2, 38).transpose(1, 2), randn(2, 3, 19), randn(2, 3, 19), True"
+      - "randn(3, 3, 53, 262), randn(1, 53, 131), randn(1, 53, 131)"
