@@ -14,6 +14,15 @@
   flops: 8 * logits.numel()
   grad:
     logits: cross_entropy_backward(grad, logits, target, weight, lse, reduction, ignore_index, label_smoothing)
+  test:
+    torch: "F.cross_entropy(logits, target, weight, None, ignore_index, None, ['none', 'mean', 'sum'][reduction], label_smoothing).to(torch.promote_types(logits.dtype, torch.float32))"
+    dtypes: [float, half]
+    args:
+      - "randn(5, 7), ints(0, 7, 5), None, 1, -100, 0.0"
+      - "randn(9, 8)[:, :3], ints(0, 3, 9), None, 0, 1, 0.1"
+      - "randn(3, 9).T, ints(0, 3, 9), uniform(1, 2, 3), 1, 2, 0.2"
+      - "randn(9, 37), ints(-1, 3, 9), uniform(1, 2, 37), 2, -1, 0.0"
+      - "randn(67, 2053), ints(0, 2053, 67) % 5 * 500, None, 1, 0, 0.1"
 
 - op: "cross_entropy_backward(grad: Tensor, logits: Tensor, target: Tensor, weight: Tensor?, lse: Tensor, reduction: int, ignore_index: int, label_smoothing: float) -> Tensor"
   doc: "The gradient of cross_entropy."
@@ -24,3 +33,8 @@
   accepts: {logits: has_unit_stride(logits)}
   reuse: {out: [logits]}
   flops: 8 * logits.numel()
+  test:
+    dtypes: [float]
+    args:
+      - "randn(), randn(5, 7), ints(0, 7, 5), None, randn(5), 1, -100, 0.0"
+      - "randn(67), randn(67, 2053), ints(0, 5, 67) * 500, randn(2053), randn(67), 0, 0, 0.1"

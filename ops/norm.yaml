@@ -12,6 +12,16 @@
   flops: 4 * x.numel()
   grad:
     "x, weight, bias": norm_backward(grad, x, weight, mean, rstd, need(x), need(weight), need(bias))
+  test:
+    torch: "F.layer_norm(x, x.shape[-1:], weight, bias, eps)"
+    dtypes: [float, half]
+    args:
+      - "randn(7), None, None, 1e-5"
+      - "randn(7, 3).T, randn(7), None, 1e-5"
+      - "randn(2, 3, 37), None, randn(37), 1e-5"
+      - "randn(0, 5), randn(5), randn(5), 1e-5"
+      - "randn(131, 1021), randn(1021), randn(1021), 1e-5"
+      - "randn(3, 2053) + 3, randn(2053), randn(2053), 0.1"
 
 - op: "rms_norm(x: Tensor, weight: Tensor?, eps: float) -> (out, rstd)"
   doc: "Divides each row by its root mean square, then scales it."
@@ -24,6 +34,13 @@
   flops: 3 * x.numel()
   grad:
     "x, weight": rms_norm_gradients(grad, x, weight, rstd, need(x), need(weight))
+  test:
+    torch: "F.rms_norm(x, x.shape[-1:], weight, eps)"
+    dtypes: [float, half]
+    args:
+      - "randn(7), None, 1e-5"
+      - "randn(2, 3, 37), randn(37), 0.1"
+      - "randn(67, 2053), randn(2053), 1e-6"
 
 - op: "norm_backward(grad: Tensor, x: Tensor, weight: Tensor?, mean: Tensor?, rstd: Tensor, need_x: bool, need_weight: bool, need_bias: bool) -> (dx, dweight, dbias)"
   doc: "The gradients of layer_norm, or of rms_norm if there is no mean."
@@ -36,3 +53,9 @@
   reuse: {dx: [grad, x]}
   scratch: true
   flops: 8 * x.numel()
+  test:
+    dtypes: [float]
+    args:
+      - "randn(3, 7), randn(3, 7), None, None, uniform(1, 2, 3), True, True, False"
+      - "randn(3, 7), randn(3, 7), randn(7), randn(3), uniform(1, 2, 3), False, False, True"
+      - "randn(131, 1031), randn(131, 1031), randn(1031), randn(131), uniform(1, 2, 131), True, True, True"

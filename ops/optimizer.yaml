@@ -9,6 +9,13 @@
   reuse: {out: [param]}
   inplace: param
   grad: none
+  test:
+    torch: "param - lr * (grad * (1 if grad_scale is None else grad_scale) * (-1 if maximize else 1) + weight_decay * param)"
+    dtypes: [float, half]
+    args:
+      - "randn(), randn(), None, 0.1, 0.0, False"
+      - "randn(5, 7), randn(7, 5).T, randn(), 0.1, 0.2, True"
+      - "randn(131, 1021), randn(131, 1021), None, 0.1, 0.01, False"
 
 - op: "momentum_update(param: Tensor, grad: Tensor, velocity: Tensor, step: Tensor?, grad_scale: Tensor?, lr: float, momentum: float, dampening: float, weight_decay: float, nesterov: bool, maximize: bool) -> (out, new_velocity)"
   doc: "A step of SGD with momentum. Dampening spares step 1, so it needs `step`."
@@ -19,6 +26,13 @@
   reuse: {out: [param], new_velocity: [velocity]}
   inplace: [param, velocity]
   grad: none
+  test:
+    torch: "(lambda g: (lambda v: (param - lr * (g + momentum * v if nesterov else v), v))(momentum * velocity + (1 if step == 1 else 1 - dampening) * g))(grad * (-1 if maximize else 1) + weight_decay * param)"
+    dtypes: [float, half]
+    args:
+      - "randn(5, 7), randn(5, 7), randn(5, 7), torch.tensor(1.0), None, 0.1, 0.9, 0.5, 0.1, False, True"
+      - "randn(37), randn(37), randn(37), torch.tensor(2.0), None, 0.1, 0.9, 0.5, 0.0, False, False"
+      - "randn(131, 1021), randn(131, 1021), randn(131, 1021), None, None, 0.1, 0.9, 0.0, 0.1, True, False"
 
 - op: "adam_update(param: Tensor, grad: Tensor, exp_avg: Tensor, exp_avg_sq: Tensor, step: Tensor, grad_scale: Tensor?, lr: float, beta1: float, beta2: float, eps: float, weight_decay: float, decoupled: bool, maximize: bool) -> (out, new_avg, new_avg_sq)"
   doc: "A step of Adam, or of AdamW if the decay is decoupled."
@@ -30,6 +44,11 @@
   inplace: [param, exp_avg, exp_avg_sq]
   flops: 12 * param.numel()
   grad: none
+  test:
+    dtypes: [float, half]
+    args:
+      - "randn(7, 5).T, randn(5, 7), randn(5, 7), uniform(0, 1, 5, 7), torch.tensor(1.0), randn(), 0.1, 0.9, 0.99, 1e-8, 0.1, False, True"
+      - "randn(131, 1021), randn(131, 1021), randn(131, 1021), uniform(0, 1, 131, 1021), torch.tensor(3.0), None, 0.1, 0.9, 0.999, 1e-8, 0.1, True, False"
 
 - op: "amsgrad_update(param: Tensor, grad: Tensor, exp_avg: Tensor, exp_avg_sq: Tensor, max_avg_sq: Tensor, step: Tensor, grad_scale: Tensor?, lr: float, beta1: float, beta2: float, eps: float, weight_decay: float, decoupled: bool, maximize: bool) -> (out, new_avg, new_avg_sq, new_max)"
   doc: "A step of Adam that divides by the largest second moment so far."
@@ -41,6 +60,10 @@
   inplace: [param, exp_avg, exp_avg_sq, max_avg_sq]
   flops: 13 * param.numel()
   grad: none
+  test:
+    dtypes: [float, half]
+    args:
+      - "randn(131, 1021), randn(131, 1021), randn(131, 1021), uniform(0, 1, 131, 1021), uniform(0, 1, 131, 1021), torch.tensor(3.0), None, 0.1, 0.9, 0.999, 1e-8, 0.1, True, False"
 
 - op: "adam8bit_update(param: Tensor, grad: Tensor, avg_codes: Tensor, avg_scales: Tensor, sq_codes: Tensor, sq_scales: Tensor, step: Tensor, grad_scale: Tensor?, lr: float, beta1: float, beta2: float, eps: float, weight_decay: float, maximize: bool) -> (out, new_avg_codes, new_avg_scales, new_sq_codes, new_sq_scales)"
   doc: "A step of AdamW whose moments are a byte an element and a float32 scale for each 256. Zeros are the first state."
@@ -68,3 +91,7 @@
   inplace: [param, avg_codes, avg_scales, sq_codes, sq_scales]
   flops: 24 * param.numel()
   grad: none
+  test:
+    dtypes: [float32, half]
+    args:
+      - "randn(131, 1021), randn(131, 1021), ints(0, 256, 131, 1021).byte(), uniform(0, 1, 523).float(), ints(1, 256, 131, 1021).byte(), uniform(1, 2, 523).float(), torch.tensor(3.0), None, 0.1, 0.9, 0.999, 1e-8, 0.1, False"

@@ -7,6 +7,15 @@
   flops: 8 * x.numel()
   grad:
     x: softmax_backward(grad, out, dim)
+  test:
+    torch: "x.softmax(dim)"
+    dtypes: [float, half]
+    args:
+      - "randn(), 0"
+      - "randn(3, 5, 7), 1"
+      - "randn(37, 5).T, 1"
+      - "randn(131, 1021), 1"
+      - "randn(2053, 9), 0"
 
 - op: "log_softmax(x: Tensor, dim: Dim) -> Tensor"
   doc: "The logarithm of softmax, without its underflow."
@@ -17,6 +26,15 @@
   flops: 8 * x.numel()
   grad:
     x: log_softmax_backward(grad, out, dim)
+  test:
+    torch: "x.log_softmax(dim)"
+    dtypes: [float, half]
+    args:
+      - "randn(), 0"
+      - "randn(3, 5, 7), 1"
+      - "randn(37, 5).T, 1"
+      - "randn(131, 1021), 1"
+      - "randn(2053, 9), 0"
 
 - op: "softmax_backward(grad: Tensor, result: Tensor, dim: Dim) -> Tensor"
   doc: "The gradient of softmax, from its result."
@@ -25,6 +43,12 @@
   shape: grad.shape
   contiguous: [grad, result]
   reuse: {out: [grad, result]}
+  test:
+    torch: "aten._softmax_backward_data(grad, result, dim, grad.dtype)"
+    dtypes: [float, half]
+    args:
+      - "randn(3, 5, 7), randn(3, 5, 7).softmax(1), 1"
+      - "randn(67, 2053), randn(67, 2053).softmax(1), 1"
 
 - op: "log_softmax_backward(grad: Tensor, result: Tensor, dim: Dim) -> Tensor"
   doc: "The gradient of log_softmax, from its result."
@@ -33,3 +57,9 @@
   shape: grad.shape
   contiguous: [grad, result]
   reuse: {out: [grad, result]}
+  test:
+    torch: "aten._log_softmax_backward_data(grad, result, dim, grad.dtype)"
+    dtypes: [float, half]
+    args:
+      - "randn(3, 5, 7), randn(3, 5, 7).log_softmax(1), 1"
+      - "randn(67, 2053), randn(67, 2053).log_softmax(1), 1"

@@ -1,0 +1,87 @@
+#include "kernels/update_blocks.h"
+
+#include "kernels/isa.h"
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/update_blocks.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/pack-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace wherry::kernels::HWY_NAMESPACE {
+namespace {
+
+// An average of zero gradients decays to a subnormal and stays there, and some CPUs take a hundred
+// times as long over each.
+HWY_INLINE double without_subnormals(double x) { return x; }
+HWY_INLINE Floats without_subnormals(Floats x) {
+  return hn::IfThenZeroElse(hn::Lt(hn::Abs(x), splat(std::numeric_limits<float>::min())), x);
+}
+
+template <class T>
+HWY_INLINE Pack<T> every(double value) {
+  return splat(static_cast<T>(value));
+}
+
+template <class T>
+void descend(const UpdateRule& given, UpdateBlock<T> b) {
+  const UpdateRule rule = given;  // A copy cannot alias the outputs, so it stays in registers.
+  for_packs<T>(b.n, [&](int64_t i, int64_t k) WHERRY_PACKED {
+    const auto param = load(b.from[0] + i, k);
+    auto step = load(b.grad + i, k) * every<T>(rule.grad_scale);
+    if (rule.decay != 0) step += param * every<T>(rule.decay);
+    if (b.from[1] != nullptr) {
+      const auto velocity = without_subnormals(load(b.from[1] + i, k) * every<T>(rule.kept) +
+                                               step * every<T>(rule.taken));
+      store(velocity, b.to[1] + i, k);
+      step = rule.nesterov ? step + velocity * every<T>(rule.kept) : velocity;
+    }
+    store(param - step * every<T>(rule.rate), b.to[0] + i, k);
+  });
+}
+
+template <class T>
+void adam(const UpdateRule& given, UpdateBlock<T> b) {
+  const UpdateRule rule = given;
+  for_packs<T>(b.n, [&](int64_t i, int64_t k) WHERRY_PACKED {
+    const auto param = load(b.from[0] + i, k);
+    auto grad = load(b.grad + i, k) * every<T>(rule.grad_scale);
+    if (rule.decay != 0) grad += param * every<T>(rule.decay);
+    auto average = load(b.from[1] + i, k);
+    average = without_subnormals(average + (grad - average) * every<T>(rule.taken));
+    auto square =
+        load(b.from[2] + i, k) * every<T>(rule.beta2) + grad * every<T>(1 - rule.beta2) * grad;
+    store(average, b.to[1] + i, k);
+    store(square, b.to[2] + i, k);
+    if (b.from[3] != nullptr) {
+      square = pack_max(load(b.from[3] + i, k), square);
+      store(square, b.to[3] + i, k);
+    }
+    const auto divisor = pack_sqrt(square) * every<T>(rule.correction) + every<T>(rule.eps);
+    store(param * every<T>(rule.shrink) - average / divisor * every<T>(rule.rate), b.to[0] + i, k);
+  });
+}
+
+}  // namespace
+
+template <class T>
+UpdateLoops<T> update_table() {
+  return {descend<T>, adam<T>};
+}
+
+}  // namespace wherry::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace wherry::kernels {
+
+template <class T>
+UpdateLoops<T> update_loops() {
+  return WHERRY_SIMD(update_table<T>)();
+}
+
+template UpdateLoops<float> update_loops();
+template UpdateLoops<double> update_loops();
+
+}  // namespace wherry::kernels
+#endif
