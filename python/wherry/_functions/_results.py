@@ -1,0 +1,21 @@
+"""Results with named parts, exported as `wherry.return_types`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from wherry._tensor import Tensor
+
+
+class Found(NamedTuple):
+    values: Tensor
+    indices: Tensor
+
+
+class aminmax(NamedTuple):
+    min: Tensor
+    max: Tensor
+
+
+max = min = sort = topk = kthvalue = median = nanmedian = mode = cummax = cummin = Found

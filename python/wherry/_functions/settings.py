@@ -1,0 +1,47 @@
+"""Settings of the whole process."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from wherry import _C, _types
+
+if TYPE_CHECKING:
+    pass
+
+
+def get_default_dtype() -> _C.dtype:
+    return _types.defaults.dtype
+
+
+def set_default_dtype(d: _C.dtype) -> None:
+    """The dtype of new floating-point tensors. Arithmetic on integers still gives float32."""
+    if not (isinstance(d, _C.dtype) and d.is_floating_point):
+        raise TypeError(f"set_default_dtype: expected a floating-point dtype, got {d}")
+    _types.defaults.dtype = d
+
+
+def get_default_device() -> _types.device:
+    return _types.CPU
+
+
+def set_default_device(device: str | _types.device | None) -> None:
+    _types.check_device(device)
+
+
+def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
+    """Has nothing to change: for a given thread count, every op gives the same result each time."""
+
+
+def are_deterministic_algorithms_enabled() -> bool:
+    return True
+
+
+def set_float32_matmul_precision(precision: str) -> None:
+    """The lower settings only permit less precision, and products always use the highest."""
+    if precision not in ("highest", "high", "medium"):
+        raise ValueError(f"the precision must be 'highest', 'high' or 'medium', not {precision!r}")
+
+
+def get_float32_matmul_precision() -> str:
+    return "highest"

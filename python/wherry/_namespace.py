@@ -1,0 +1,65 @@
+"""The tensor classes, constants and functions that `wherry` exports."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+from wherry import _C, _functions, _types
+from wherry._C import Generator as Generator
+from wherry._C import default_generator as default_generator
+from wherry._C import dtype as dtype
+from wherry._C import get_num_threads as get_num_threads
+from wherry._C import promote_types as promote_types
+from wherry._C import result_type as result_type
+from wherry._C import set_num_threads as set_num_threads
+from wherry._functions import _results
+from wherry._printing import set_printoptions as set_printoptions
+from wherry._tensor import Tensor as Tensor
+from wherry._tensor import typed_class as _typed_class
+from wherry._types import Size as Size
+from wherry._types import device as device
+from wherry._types import finfo as finfo
+from wherry._types import iinfo as iinfo
+from wherry._types import layout as layout
+from wherry._types import memory_format as memory_format
+from wherry.random import get_rng_state as get_rng_state
+from wherry.random import initial_seed as initial_seed
+from wherry.random import manual_seed as manual_seed
+from wherry.random import seed as seed
+from wherry.random import set_rng_state as set_rng_state
+
+if TYPE_CHECKING:
+    from wherry._functions import *  # noqa: F403
+
+float = float32 = _C.float32
+double = float64 = _C.float64
+half = float16 = _C.float16
+bfloat16 = _C.bfloat16
+long = int64 = _C.int64
+int = int32 = _C.int32
+uint8 = _C.uint8
+bool = _C.bool
+
+FloatTensor = _typed_class(float32)
+DoubleTensor = _typed_class(float64)
+HalfTensor = _typed_class(float16)
+BFloat16Tensor = _typed_class(bfloat16)
+LongTensor = _typed_class(int64)
+IntTensor = _typed_class(int32)
+ByteTensor = _typed_class(uint8)
+BoolTensor = _typed_class(bool)
+
+strided = _types.layout.strided
+contiguous_format = _types.memory_format.contiguous_format
+preserve_format = _types.memory_format.preserve_format
+channels_last = _types.memory_format.channels_last
+channels_last_3d = _types.memory_format.channels_last_3d
+
+e, inf, nan, pi = math.e, math.inf, math.nan, math.pi
+newaxis = None
+return_types = _results
+
+PUBLIC: dict[str, Any] = _functions.exported() | {
+    name: value
+    for name, value in globals().items()
+    if not name.startswith("_") and name not in ("math", "TYPE_CHECKING", "Any")
+}

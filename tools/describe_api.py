@@ -1,0 +1,98 @@
+"""Writes the files that list the API: docs/supported.md, and the stub of Tensor's methods.
+
+Run it after adding a public name. A test fails while either file is out of date.
+"""
+
+import importlib
+import textwrap
+from collections.abc import Iterable
+from pathlib import Path
+from types import ModuleType
+
+import wherry
+from wherry import _functions
+
+ROOT = Path(__file__).resolve().parent.parent
+MODULES = (
+    *("nn", "nn.functional", "nn.init", "nn.utils", "optim", "optim.lr_scheduler"),
+    *("utils.data", "utils.checkpoint", "autograd", "amp", "linalg", "special", "random"),
+    *("cuda", "testing"),
+)
+INTRODUCTION = """\
+# What is supported
+
+These names take PyTorch's arguments and defaults. A name that is not here raises `AttributeError`,
+and an argument that is not supported raises too. [pytorch.md](pytorch.md) lists the differences.
+`python tools/describe_api.py` writes this page from the code.
+"""
+
+
+def _listed(names: Iterable[str]) -> str:
+    return " ".join(f"`{name}`" for name in sorted(set(names)))
+
+
+def _table(heads: list[str], rows: Iterable[list[str]]) -> str:
+    return "".join(f"| {' | '.join(row)} |\n" for row in (heads, ["---"] * len(heads), *rows))
+
+
+def _family_row(family: str) -> list[str]:
+    members = list(_functions.members(family))
+    return [
+        family,
+        _listed(name for name, _, first in members if first == "input"),
+        _listed(name for name, _, first in members if first not in ("input", "self")),
+        _listed(name for name, _, first in members if first == "self"),
+    ]
+
+
+def _public(module: ModuleType) -> list[str]:
+    if hasattr(module, "__all__"):
+        return list(module.__all__)
+    return [
+        name
+        for name, value in vars(module).items()
+        if name[0] != "_" and getattr(value, "__module__", "").startswith(module.__name__)
+    ]
+
+
+def supported() -> str:
+    heads = [
+        "family",
+        "`wherry.name` and `Tensor.name`",
+        "`wherry.name` alone",
+        "`Tensor.name` alone",
+    ]
+    methods, functions = _functions.methods(), _functions.exported()
+    rest = [
+        ["`wherry`", _listed(name for name in dir(wherry) if name not in functions)],
+        ["`Tensor`", _listed(n for n in dir(wherry.Tensor) if n[0] != "_" and n not in methods)],
+    ]
+    for name in MODULES:
+        rest.append([f"`{name}`", _listed(_public(importlib.import_module(f"wherry.{name}")))])
+    sections = {
+        "Tensor functions": _table(heads, map(_family_row, _functions.FAMILIES)),
+        "Everything else": _table(["in", "names"], rest),
+    }
+    return INTRODUCTION + "".join(f"\n## {title}\n\n{text}" for title, text in sections.items())
+
+
+def methods_stub() -> str:
+    imports, lines = [], []
+    for family in _functions.FAMILIES:
+        names = [n for n, _, first in _functions.members(family) if first in ("input", "self")]
+        if names:
+            imports.append(f"from wherry._functions import {family} as _{family}\n")
+            lines += [f"{name} = _{family}.{name}\n" for name in names]
+    return (
+        "# Written by tools/describe_api.py.\n\nfrom wherry import _C\n"
+        + "".join(sorted(imports))
+        + "\nclass Methods(_C.TensorBase):\n"
+        + textwrap.indent("".join(lines), "    ")
+    )
+
+
+FILES = {"python/wherry/_methods.pyi": methods_stub, "docs/supported.md": supported}
+
+if __name__ == "__main__":
+    for path, contents in FILES.items():
+        (ROOT / path).write_text(contents())
