@@ -57,6 +57,11 @@ void set_requires_grad(const Tensor& leaf, bool required) {
   edit_lineage(leaf) = {.requires_grad = required};
 }
 
+void detach_in_place(const Tensor& tensor) {
+  require(!base_of(tensor), "Can't detach views in-place. Use detach() instead");
+  edit_lineage(tensor) = {};
+}
+
 Tensor grad_of(const Tensor& tensor) {
   return tensor.impl()->autograd ? tensor.impl()->autograd->grad : Tensor();
 }

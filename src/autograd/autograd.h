@@ -31,6 +31,8 @@ struct NoGrad : GradMode {
 bool requires_grad(const Tensor& tensor);
 void set_requires_grad(const Tensor& leaf, bool required);
 bool is_leaf(const Tensor& tensor);
+// Makes the tensor a leaf that needs no gradient.
+void detach_in_place(const Tensor& tensor);
 Tensor grad_of(const Tensor& tensor);  // Absent if there is none.
 void set_grad(const Tensor& tensor, Tensor grad);
 // Keeps the gradient of a tensor that is not a leaf.

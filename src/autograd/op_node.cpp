@@ -15,7 +15,9 @@ std::vector<Edge> edges_of(const Call& call) {
   std::vector<Edge> edges(call.inputs.size());
   for (size_t i = 0; i < edges.size(); ++i) {
     // What is overwritten unread has no part in the result.
-    if (call.reads(i) || call.op->view) edges[i] = edge_of(call.inputs[i]);
+    if (call.reads(i) || is_differentiable(*call.op, call.argument_at(i))) {
+      edges[i] = edge_of(call.inputs[i]);
+    }
   }
   return edges;
 }
@@ -79,6 +81,7 @@ void OpNode::apply(Flow& flow) {
       fail(ErrorKind::NotImplemented, "the derivative of {} by '{}' is not implemented", op_.name,
            op_.tensors[argument]);
     }
+    flow.give(i, constant_tensor(contiguous_layout(inputs_[i].shape, inputs_[i].dtype)));
   }
   if (op_.backward != nullptr) {
     Backward pass(*this, flow);

@@ -67,6 +67,7 @@ class Storage {
   DiskBlock* disk() const { return disk_.get(); }  // Null unless OnDisk.
   // Drops the bytes. Later reads throw `reason`, which must be a literal.
   void release(const char* reason);
+  const char* release_reason() const { return release_reason_; }
   // Makes a Released storage Constant.
   void revive();
   // Throws, with the reason, if the storage is Pending or Released.

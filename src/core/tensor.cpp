@@ -58,7 +58,7 @@ Tensor tensor_from_bytes(const Dims& shape, DType dtype, const void* data) {
   Tensor tensor = new_constant(contiguous_layout(shape, dtype), op, Role::Input);
   const ByteRange all = tensor.layout().extent();
   const Pin pin(*tensor.storage(), all, Access::Overwrite);
-  if (all.size() > 0) std::memcpy(pin.data(), data, all.size());
+  if (data != nullptr && all.size() > 0) std::memcpy(pin.data(), data, all.size());
   return tensor;
 }
 

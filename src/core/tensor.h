@@ -62,7 +62,7 @@ class Tensor {
 
 // Zeros that take no memory until they are touched.
 Tensor constant_tensor(const Layout& layout);
-// A contiguous tensor that holds a copy of `data`.
+// A contiguous tensor that holds a copy of `data`, or is left for the caller to fill if it is null.
 Tensor tensor_from_bytes(const Dims& shape, DType dtype, const void* data);
 
 }  // namespace wherry

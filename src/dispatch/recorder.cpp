@@ -90,7 +90,10 @@ int64_t Recorder::record(const Call& call, DType dtype, std::span<const Tensor> 
     const bool is_new = output && output.storage()->state() == StorageState::Pending &&
                         !journal_.predates(output.storage()->id());
     node.outputs.push_back(output ? value_of(output, is_new) : Value{});
-    if (output) record_.slots[node.outputs.back().buffer].written = true;
+    if (!output) continue;
+    Slot& slot = record_.slots[node.outputs.back().buffer];
+    slot.written = true;
+    slot.consumed = false;
   }
   record_.nodes.push_back(std::move(node));
   shared_.watch_last_node(record_);

@@ -1,0 +1,17 @@
+"""Static mode: a call is recorded, planned within a byte budget, and then run."""
+
+from wherry._C import Plan
+from wherry._engine import BudgetError
+from wherry.jit.static import StaticFunction, to_static
+from wherry.jit.views import Hazard, ViewHazardError, ViewHazardWarning, check_views
+
+__all__ = [
+    "BudgetError",
+    "Hazard",
+    "Plan",
+    "StaticFunction",
+    "ViewHazardError",
+    "ViewHazardWarning",
+    "check_views",
+    "to_static",
+]

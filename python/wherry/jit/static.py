@@ -1,0 +1,158 @@
+"""`to_static`."""
+
+from __future__ import annotations
+
+import functools
+import os
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, Self, overload
+
+from wherry import _C
+from wherry.jit.recording import record
+from wherry.jit.views import ViewHazardError, ViewHazardWarning, hazards_of, last_line
+from wherry.memory import parse_size
+from wherry.nn import Module
+
+PASSES = ("fuse", "order", "recompute", "spill", "reuse", "pack")
+
+
+@dataclass(frozen=True)
+class _Options:
+    budget: int
+    offload: bytes
+    passes: dict[str, bool]
+    verify: bool
+    keep_grads: bool
+    check_views: str | None
+
+    def start(self) -> _C.Recording:
+        releases = self.budget > 0 and not self.keep_grads
+        checks = self.check_views is not None
+        return _C.Recording(self.budget, self.offload, self.passes, self.verify, releases, checks)
+
+
+class StaticFunction:
+    """A function whose every call is recorded, planned if its structure is new, and then run."""
+
+    def __init__(self, function: Callable[..., Any], options: _Options) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self._function = function
+        self._options = options
+        self._returned_at = last_line(function) if options.check_views else ""
+        #: The plan of the latest call.
+        self.last_plan: _C.Plan | None = None
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if _C.is_recording():
+            # The outer call plans this one too, under its own options.
+            return self._function(*args, **kwargs)
+        recording = self._options.start()
+        try:
+            result = self._record(recording, args, kwargs)
+            self.last_plan = recording.prepare()
+            recording.run()
+        finally:
+            recording.close()
+        return result
+
+    def plan(self, *args: Any, **kwargs: Any) -> _C.Plan:
+        """Records and plans a call with these arguments, and changes no tensor."""
+        recording = self._options.start()
+        try:
+            # What is returned escapes only while it is held.
+            _result = self._record(recording, args, kwargs)
+            return recording.prepare()
+        finally:
+            recording.close()
+
+    def __get__(self, instance: object, owner: type | None = None) -> Self | _BoundStatic:
+        return self if instance is None else _BoundStatic(self, instance)
+
+    def _record(
+        self, recording: _C.Recording, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        result = record(recording, self._function, args, kwargs, self._returned_at)
+        hazards = hazards_of(recording) if self._options.check_views else []
+        if hazards and self._options.check_views == "error":
+            raise ViewHazardError(hazards)
+        for hazard in hazards:
+            warnings.warn(str(hazard), ViewHazardWarning, stacklevel=3)
+        return result
+
+
+@dataclass(frozen=True)
+class _BoundStatic:
+    function: StaticFunction
+    instance: object
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.function(self.instance, *args, **kwargs)
+
+    def plan(self, *args: Any, **kwargs: Any) -> _C.Plan:
+        return self.function.plan(self.instance, *args, **kwargs)
+
+    @property
+    def last_plan(self) -> _C.Plan | None:
+        return self.function.last_plan
+
+
+def _static_module(module: Module, options: _Options) -> Module:
+    """A second face of `module`: of a subclass, with the same attributes, and calls planned."""
+    static = StaticFunction(type(module).__call__, options)
+    static._returned_at = last_line(module)
+    members = {
+        "__call__": static,
+        "plan": lambda self, *args, **kwargs: static.plan(self, *args, **kwargs),
+        "last_plan": property(lambda self: static.last_plan),
+    }
+    face: Module = object.__new__(type(type(module).__name__, (type(module),), members))
+    object.__setattr__(face, "__dict__", vars(module))
+    return face
+
+
+@overload
+def to_static(fn: Callable[..., Any], **options: Any) -> StaticFunction: ...
+@overload
+def to_static(**options: Any) -> Callable[[Callable[..., Any]], StaticFunction]: ...
+def to_static(  # type: ignore[misc]
+    fn: Callable[..., Any] | None = None,
+    memory: int | str | None = None,
+    offload: str | os.PathLike[str] | None = None,
+    keep_grads: bool = False,
+    *,
+    check_views: Literal["warn", "error"] | None = None,
+    passes: Mapping[str, bool] | None = None,
+    verify: bool = False,
+) -> Any:
+    """Makes a function, a method or a Module run as one plan. It is a decorator too.
+
+    memory: the most that the whole process may have resident, such as "2GiB".
+    offload: a folder for what does not fit in that.
+    keep_grads: under a budget, keep the gradients that `optimizer.step()` has used.
+    check_views: report reads of a tensor after a write through another alias.
+    passes: planner passes to switch off, such as `{"recompute": False}`.
+    verify: check the program after every pass, not only at the end.
+    """
+    if check_views not in (None, "warn", "error"):
+        raise ValueError(f'check_views must be "warn", "error" or None, not {check_views!r}')
+    if unknown := sorted(set(passes or ()) - set(PASSES)):
+        raise ValueError(f"there is no pass named {unknown[0]!r}; they are {', '.join(PASSES)}")
+    options = _Options(
+        budget=0 if memory is None else parse_size(memory),
+        offload=b"" if offload is None else os.fsencode(os.path.abspath(offload)),
+        passes=dict(passes or {}),
+        verify=verify,
+        keep_grads=keep_grads,
+        check_views=check_views,
+    )
+
+    def convert(function: Callable[..., Any]) -> Callable[..., Any]:
+        if isinstance(function, Module):
+            return _static_module(function, options)
+        if not callable(function):
+            raise TypeError(f"to_static takes a function or a Module, not {function!r}")
+        return StaticFunction(function, options)
+
+    return convert if fn is None else convert(fn)
