@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "kernels/gemm/choice.h"
 #include "kernels/gemm/routes.h"
 #include "kernels/gemm/tiles.h"
 #include "kernels/parallel.h"
@@ -11,8 +12,8 @@
 namespace wherry::kernels {
 namespace {
 
-constexpr int64_t kMostCells = 512;  // A block's depth.
 constexpr int64_t kMostRows = 1536;
+constexpr int64_t kMostPackedCells = 512;  // The depth of packed strips.
 constexpr int64_t kMostColumns = 1024;
 
 constexpr int64_t round_up(int64_t value, int64_t unit) { return ceil_div(value, unit) * unit; }
@@ -27,9 +28,15 @@ int64_t even_piece(int64_t count, int64_t most, int64_t unit) {
 int64_t panel_budget(int threads) {
   static const int64_t kHalfCache = [] {
     const int64_t reported = sysconf(_SC_LEVEL2_CACHE_SIZE);
-    return std::clamp<int64_t>(reported > 0 ? reported / 2 : 0, 128 << 10, 512 << 10);
+    return std::clamp<int64_t>(reported > 0 ? reported / 2 : 0, 128 << 10, 576 << 10);
   }();
   return std::min<int64_t>(kHalfCache, threads > 16 ? 256 << 10 : kHalfCache);
+}
+
+// The deepest block that is three of the widest panels across. Depth saves passes over the result.
+int64_t depth_budget(int threads) {
+  constexpr int64_t kUnit = 256;
+  return std::max(panel_budget(threads) / (3 * kWidestPanel * kCellBytes) / kUnit * kUnit, kUnit);
 }
 
 // The rows that are held in scratch at once, packed or as float32 sums.
@@ -56,16 +63,17 @@ struct Blocking {
 };
 
 Blocking::Blocking(const Product& product, int threads)
-    : cell(product.a.dtype == DType::BFloat16 && multiplies_pairs() ? Cell::Pair : Cell::Float),
+    : cell(product.a.dtype == DType::BFloat16 && uses_pairs() ? Cell::Pair : Cell::Float),
       rows(product.rows),
       a_in_cells(product.a.dtype == dtype_of(cell) && product.a.column_step == 1) {
   const int64_t all_cells = ceil_div(product.depth, elements_in(cell));
-  cells = even_piece(all_cells, kMostCells, 16);
+  const bool packs_a = !a_in_cells || product.depth % elements_in(cell) != 0;
+  const int64_t deepest = depth_budget(threads);
+  cells = even_piece(all_cells, packs_a ? std::min(deepest, kMostPackedCells) : deepest, 16);
   const int64_t fitting = panel_budget(threads) / (cells * kCellBytes * kWidestPanel);
   columns =
       even_piece(product.columns, std::min(fitting * kWidestPanel, kMostColumns), kWidestPanel);
   const bool holds_sums = product.out.dtype != DType::Float32 && all_cells > cells;
-  const bool packs_a = !a_in_cells || product.depth % elements_in(cell) != 0;
   if (packs_a || holds_sums) rows = even_piece(product.rows, row_budget(threads), kStripRows);
   if (packs_a) strips_bytes = packed_strips_bytes(rows, cells);
   if (product.out.dtype != DType::Float32) sums_rows = holds_sums ? rows : kStripRows;
@@ -112,7 +120,8 @@ class BlockedProduct {
                 .b = panels_,
                 .out = direct ? reinterpret_cast<float*>(part.out.data) : sums_,
                 .out_step = direct ? part.out.row_step : sizes_.columns,
-                .cell = sizes_.cell};
+                .cell = sizes_.cell,
+                .fetches = true};
     const Plane* addend = first && part.addend ? &*part.addend : nullptr;
     const bool widens =
         addend != nullptr && (addend->dtype != DType::Float32 || addend->column_step != 1);
@@ -158,15 +167,6 @@ class BlockedProduct {
 
 int64_t blocked_scratch(const Product& product, int threads) {
   return Blocking(product, threads).bytes();
-}
-
-int64_t most_blocked_scratch(int threads) {
-  const int64_t rows = row_budget(threads);
-  // Sums are held only if the depth is split, and its pieces are then over half of the most.
-  const int64_t held_columns = panel_budget(threads) / (kMostCells / 2 * kCellBytes);
-  const int64_t sums = std::max(rows * held_columns, kStripRows * kMostColumns);
-  return panel_budget(threads) + (kMostColumns + sums) * kCellBytes +
-         packed_strips_bytes(rows, kMostCells);
 }
 
 void blocked_product(const Product& product, int threads, std::byte* scratch) {

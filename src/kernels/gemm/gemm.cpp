@@ -32,7 +32,7 @@ Route route_of(const Product& product) {
 }
 
 // The rectangle of the result that each thread computes. Threads share nothing, so they need no
-// barrier, and the order of each sum does not depend on how many there are.
+// barrier.
 struct Share {
   int64_t rows;
   int64_t columns;
@@ -93,8 +93,6 @@ Product Product::transposed() const {
   if (addend) flipped.addend = kernels::transposed(*addend);
   return flipped;
 }
-
-int64_t any_gemm_scratch(int threads) { return threads * most_blocked_scratch(threads); }
 
 int64_t native_gemm_scratch(int threads, const Product& given) {
   const Product product = normalized(given);

@@ -54,8 +54,6 @@ inline constexpr int64_t kProductGrain = int64_t{1} << 19;
 int64_t gemm_scratch(const Context& ctx, const Product& product);
 void gemm(const Context& ctx, const Product& product);
 
-// Enough for any product on our own kernels, for callers whose sizes depend on data.
-int64_t any_gemm_scratch(int threads);
 // These never throw, so they serve inside parallel regions too, with one thread.
 int64_t native_gemm_scratch(int threads, const Product& product);
 void native_gemm(int threads, const Product& product, std::byte* scratch);

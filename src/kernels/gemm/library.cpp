@@ -1,11 +1,11 @@
-// Large products on oneDNN, where it is the quicker choice.
+// Large products on oneDNN, which is the way to Intel's AMX tiles. Elsewhere our own tiles are as
+// quick or quicker, and generate no code: benchmarks/roofline.py compares the two.
 #include <algorithm>
-#include <cstdlib>
 #include <string_view>
 
+#include "kernels/gemm/choice.h"
 #include "kernels/gemm/routes.h"
 #include "kernels/gemm/tiles.h"
-#include "kernels/isa.h"
 #include "kernels/onednn.h"
 #include "kernels/parallel.h"
 #include "kernels/scratch.h"
@@ -19,23 +19,11 @@ constexpr int64_t kLeastSide = 16;
 // oneDNN takes factors of one dtype, so b is converted in slabs of about so many elements.
 constexpr int64_t kSlabElements = int64_t{2} << 20;
 
-enum class Use : uint8_t { Never, WhereTuned, Always };
-
-// oneDNN is tuned for Intel's AVX-512 cores, and is the way to their AMX tiles. On AMD's, our
-// own tiles measure faster: see benchmarks/roofline.py.
-Use library_use() {
-  static const Use kUse = [] {
-    const char* const text = std::getenv("WHERRY_MATMUL");
-    const std::string_view choice = text == nullptr ? "" : text;
-    if (choice == "onednn") return Use::Always;
-    if (choice == "native") return Use::Never;
-    require_value(choice.empty(), "WHERRY_MATMUL must be onednn or native, but is '{}'", choice);
-#if defined(__x86_64__)
-    if (isa() == Isa::Avx512 && __builtin_cpu_is("intel")) return Use::WhereTuned;
-#endif
-    return Use::Never;
-  }();
-  return kUse;
+bool has_amx() {
+  constexpr auto kAmx = static_cast<unsigned>(dnnl::cpu_isa::avx512_core_amx);
+  static const bool kHas = has_pair_instruction() &&
+                           (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & kAmx) == kAmx;
+  return kHas;
 }
 
 bool is_plain(const Plane& x, int64_t rows, int64_t columns) {
@@ -46,12 +34,14 @@ bool is_plain(const Plane& x, int64_t rows, int64_t columns) {
 bool suits_library(const Product& p) {
   if (p.work() < kLeastWork || std::min({p.rows, p.columns, p.depth}) < kLeastSide) return false;
   const bool floats = p.a.dtype == DType::Float32 && p.b.dtype == DType::Float32;
-  const bool pairs = p.a.dtype == DType::BFloat16 && multiplies_pairs();
+  const bool pairs = p.a.dtype == DType::BFloat16;
+  const bool wanted =
+      choice() == Choice::OneDnn || (choice() == Choice::Best && pairs && has_amx());
   const bool stored = p.out.dtype == DType::Float32 || p.out.dtype == p.a.dtype;
   // An addend is copied into out first, which must not round it.
   const bool added = !p.addend || p.addend->dtype == p.out.dtype;
-  return (floats || pairs) && stored && added && is_plain(p.a, p.rows, p.depth) &&
-         is_plain(p.b, p.depth, p.columns) && library_use() != Use::Never;
+  return wanted && (floats || pairs) && stored && added && is_plain(p.a, p.rows, p.depth) &&
+         is_plain(p.b, p.depth, p.columns);
 }
 
 dnnl::memory::desc desc_of(const Plane& x, int64_t rows, int64_t columns) {
@@ -159,7 +149,7 @@ std::optional<int64_t> library_scratch(const Product& product, int threads) {
     Scratch scratch;
     try {
       const Slab slab(slab_at(product, column), threads, scratch);
-      if (!slab.is_tuned() && library_use() != Use::Always) return std::nullopt;
+      if (!slab.is_tuned() && choice() != Choice::OneDnn) return std::nullopt;
     } catch (const Error&) {
       return std::nullopt;  // It has no implementation, as for bfloat16 under ONEDNN_MAX_CPU_ISA.
     }

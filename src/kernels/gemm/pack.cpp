@@ -64,6 +64,30 @@ void prefetch_cell_row(const Plane& x, int64_t k, int64_t depth, int64_t count, 
   }
 }
 
+// The usual case, with nothing to convert. Lines are asked for at the pace of the copy.
+template <class T>
+void copy_runs(const Plane& b, int64_t depth, int64_t columns, const Panels& to) {
+  const int64_t width = panel_width();
+  constexpr int64_t kLead = 3072;  // Elements that are on their way at a time.
+  const int64_t ahead = ceil_div(kLead, columns) * b.row_step;
+  const int64_t whole = columns / kLanes * kLanes;
+  const Panels panels = to;
+  for (int64_t k = 0; k < depth; ++k) {
+    const T* row = reinterpret_cast<const T*>(b.data) + k * b.row_step;
+    float* target = panels.data + k * panels.depth_step;
+    int64_t i = 0;
+    for (int64_t j = 0; j < whole; j += kLanes) {
+      __builtin_prefetch(row + ahead + j, 0, 2);
+      store(load(row + j), target + i);
+      i += kLanes;
+      if (i < width) continue;
+      target += panels.panel_step;
+      i = 0;
+    }
+    if (whole < columns) store(load(row + whole, columns - whole), target + i);
+  }
+}
+
 void copy_panels(const Plane& b, int64_t depth, int64_t columns, Cell cell, const Panels& to) {
   constexpr int64_t kAhead = 4;
   const int64_t width = panel_width();
@@ -161,6 +185,10 @@ void transpose_panels(const Plane& b, int64_t depth, int64_t columns, Cell cell,
 }  // namespace
 
 void pack_right(const Plane& b, int64_t depth, int64_t columns, Cell cell, const Panels& to) {
+  if (columns > 0 && cell == Cell::Float && b.column_step == 1) {
+    if (b.dtype == DType::Float32) return copy_runs<float>(b, depth, columns, to);
+    if (b.dtype == DType::BFloat16) return copy_runs<BFloat16>(b, depth, columns, to);
+  }
   const bool rows_are_runs = b.column_step <= 1 || b.column_step < b.row_step;
   (rows_are_runs ? copy_panels : transpose_panels)(b, depth, columns, cell, to);
 }
@@ -185,6 +213,7 @@ void interleave_strips(const Plane& a, int64_t depth, int64_t rows, Cell cell, s
       std::byte* target = to + first / kStripRows * strip_step + k * kStepBytes;
       int64_t i = 0;
       for (; i + kStripRows <= count; i += kStripRows, target += strip_step) {
+        prefetch(target + kGroup * kStepBytes, kGroup * kStepBytes);
         for (int64_t s = 0; s < steps; ++s) {
           std::memcpy(target + s * kStepBytes, source[s] + i, kStepBytes);
         }

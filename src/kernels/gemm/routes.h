@@ -8,7 +8,6 @@ namespace wherry::kernels {
 
 // Packs blocks of the factors for the register tiles. `threads` are sharing the machine's memory.
 int64_t blocked_scratch(const Product& product, int threads);
-int64_t most_blocked_scratch(int threads);
 void blocked_product(const Product& product, int threads, std::byte* scratch);
 
 // For so few rows that the time goes into reading b, which is not packed.

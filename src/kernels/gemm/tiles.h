@@ -16,9 +16,6 @@ constexpr DType dtype_of(Cell cell) {
 }
 inline constexpr int64_t kCellBytes = 4;
 
-// Whether Cell::Pair can be used.
-bool multiplies_pairs();
-
 // A tile is a strip of this many rows by a panel of panel_width() columns.
 inline constexpr int64_t kStripRows = 6;
 inline constexpr int64_t kWidestPanel = 64;  // Every panel's width divides it.
@@ -58,6 +55,9 @@ struct Block {
   int64_t start_step = 0;
   const float* bias = nullptr;  // Readable as far as b's rows are.
   Cell cell = Cell::Float;
+  // Whether a and out may be far from the cache. Then b must be packed, and a's rows be runs of
+  // cells or packed.
+  bool fetches = false;
 };
 
 void multiply(const Block& block);

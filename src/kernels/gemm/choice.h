@@ -1,0 +1,22 @@
+// What matrix products may run on, given the CPU and the variable WHERRY_MATMUL.
+#pragma once
+
+#include <cstdint>
+
+namespace wherry::kernels {
+
+enum class Choice : uint8_t {
+  Best,
+  Native,  // "native": never oneDNN.
+  OneDnn,  // "onednn": oneDNN for every large product that it implements.
+  Pairs,   // "pairs": as Native, with AVX-512 BF16 emulated, slowly, to test its packing anywhere.
+};
+
+// Any other value is ignored with a warning, since this may first be asked in a parallel region.
+Choice choice() noexcept;
+
+// AVX-512 BF16, which every CPU with AMX has too.
+bool has_pair_instruction();
+inline bool uses_pairs() { return has_pair_instruction() || choice() == Choice::Pairs; }
+
+}  // namespace wherry::kernels
