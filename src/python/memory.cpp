@@ -10,6 +10,7 @@
 #include "core/threads.h"
 #include "dispatch/dispatch.h"
 #include "dispatch/recorder.h"
+#include "kernels/gemm/choice.h"
 #include "python/bindings.h"
 
 namespace wherry::python {
@@ -97,6 +98,7 @@ const Binder binder([](nb::module_& module) {
   module.def("allowed_cpus", allowed_cpus);
   module.def("get_num_threads", num_threads);
   module.def("set_num_threads", set_num_threads);
+  module.def("multiplies_bfloat16", kernels::has_pair_instruction);
 });
 
 }  // namespace
