@@ -11,6 +11,7 @@ import io
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Sequence
 
 COMMANDS = {
@@ -44,6 +45,10 @@ def _describe(error: BaseException) -> str:
     return str(error) or ("out of memory" if isinstance(error, MemoryError) else repr(error))
 
 
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    print(f"wherry: {message}", file=sys.stderr)
+
+
 def _run(arguments: Sequence[str]) -> int:
     parser = _parser(arguments)
     args = parser.parse_args(arguments)
@@ -56,7 +61,9 @@ def _run(arguments: Sequence[str]) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Examples and samples may hold characters that the terminal's encoding lacks.
         sys.stdout.reconfigure(errors="replace")
-    status: int = args.run(args)
+    with warnings.catch_warnings():
+        warnings.showwarning = _show_warning
+        status: int = args.run(args)
     sys.stdout.flush()
     return status
 
