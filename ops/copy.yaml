@@ -25,6 +25,7 @@
     attrs: [{dtype: float64}, {dtype: bfloat16}, {dtype: int32}]
 
 - op: "full(shape: list[int], value: Scalar, dtype: DType) -> Tensor"
+  infer: require_fits(value, dtype);
   shape: shape
   grad: none
   test:

@@ -21,7 +21,9 @@ void masked_fill(const Context& ctx, const View& x, const View& mask, const View
 
 void clamp(const Context& ctx, const View& x, const View& low, const View& high, const View& out) {
   const auto bounded = [](auto v, auto least, auto most) {
-    return kLesser(kGreater(v, least), most);
+    const auto raised = v < least ? least : v;
+    const auto lowered = raised > most ? most : raised;
+    return std::isunordered(least, most) ? least + most : lowered;
   };
   map_numbers(ctx, bounded, out, x, low, high);
 }

@@ -1,9 +1,25 @@
 // Inference for ops/copy.yaml.
 #pragma once
 
+#include <cmath>
+#include <limits>
+
 #include "schema/shape_checks.h"
 
 namespace wherry::rules {
+
+// As in PyTorch, uint8 takes small negative numbers, which wrap, and floats take infinities.
+inline void require_fits(Scalar value, DType dtype) {
+  constexpr double kAny = std::numeric_limits<double>::infinity();
+  constexpr std::array<double, kDTypeCount> kGreatest{
+      kAny, 255, 0x1p31 - 1, 0x1p63, 65504, 0x1.fep127, std::numeric_limits<float>::max(), kAny};
+  const double number = value.as<double>();
+  const double greatest = kGreatest.at(static_cast<size_t>(dtype));
+  const bool fits = std::isfinite(number) ? std::abs(number) <= greatest ||
+                                                (dtype == DType::Int32 && number == -0x1p31)
+                                          : is_floating(dtype) || dtype == DType::Bool;
+  require(fits, "the value {} cannot be converted to {} without overflow", number, dtype);
+}
 
 inline Dims joined_shape(std::span<const View> tensors, int64_t dim) {
   const View& first = tensors.front();
