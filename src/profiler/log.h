@@ -79,6 +79,10 @@ class Packer {
 // Not safe between threads.
 class Log {
  public:
+  Log() = default;
+  Log(Log&&) = default;
+  Log& operator=(Log&&) = default;
+
   // `fill(Packer&)` makes the record, unless the pool is full.
   template <class Fill>
   void append(Pool& pool, const Fill& fill) {
