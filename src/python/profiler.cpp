@@ -26,7 +26,7 @@ nb::str next_text(TraceWriter& writer) {
 }
 
 const Binder binder([](nb::module_& m) {
-  nb::class_<Result>(m, "Recording").def_ro("is_empty", &Result::is_empty);
+  nb::class_<Result>(m, "ProfilerRecording").def_ro("is_empty", &Result::is_empty);
   nb::class_<TraceWriter>(m, "TraceWriter")
       .def(nb::init<const Result&>(), nb::keep_alive<1, 2>())
       .def("next", next_text);

@@ -38,7 +38,7 @@ class Trace(Protocol):
 class RecordedTrace:
     name = "the recording"
 
-    def __init__(self, recording: _C.Recording) -> None:
+    def __init__(self, recording: _C.ProfilerRecording) -> None:
         self._recording = recording
 
     def text(self) -> Iterator[str]:
