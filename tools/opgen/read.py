@@ -22,12 +22,13 @@ class _Reader:
 
     def __init__(self, path: str, node: yaml.Node) -> None:
         self.path = path
-        self.name = "?"
+        entries = node.value if isinstance(node, yaml.MappingNode) else []
+        names = [str(value.value).partition("(")[0] for key, value in entries if key.value == "op"]
+        self.name = names[0] if names else "?"
         self.keys = self.mapping(node)
         if "op" not in self.keys:
             self.fail(node, "a declaration starts with the key 'op'")
         signature = self.code(self.keys["op"])
-        self.name = signature.text.partition("(")[0]
         try:
             self.op = parse_signature(signature.text)
         except ValueError as error:
