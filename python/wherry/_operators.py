@@ -56,6 +56,12 @@ def _matmul(a: Tensor, b: Tensor) -> Tensor:
     return products.matmul(a, b)
 
 
+def _invert(x: Tensor) -> Tensor:
+    if x.dtype.is_floating_point:
+        raise TypeError(f"~ needs integers or bool, not {x.dtype}")
+    return _ops.bitwise_not(x)
+
+
 class Operators(Methods):
     __add__, __radd__, __iadd__ = _forms(_ops.add, _ops.add_)
     __sub__, __rsub__, __isub__ = _forms(_ops.sub, _ops.sub_)
@@ -79,4 +85,4 @@ class Operators(Methods):
     __getitem__ = _indexing.read
     __setitem__ = _indexing.assign
     __neg__, __pos__, __abs__ = Methods.neg, Methods.positive, Methods.abs
-    __invert__ = Methods.bitwise_not
+    __invert__ = _invert

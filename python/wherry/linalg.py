@@ -46,9 +46,9 @@ def matrix_norm(
     *,
     dtype: _C.dtype | None = None,
 ) -> Tensor:
-    dims = distinct_dims(dim, A.ndim)
+    dims = distinct_dims(dim, A.ndim) if A.ndim >= 2 else []
     if len(dims) != 2:
-        raise RuntimeError(f"matrix_norm: expected two dimensions, got {dim}")
+        raise RuntimeError(f"matrix_norm: {dim} must be two dimensions of {list(A.shape)}")
     if ord == "fro":
         return vector_norm(A, 2, dims, keepdim, dtype=dtype)
     if isinstance(ord, str) or abs(ord) not in (1, math.inf):

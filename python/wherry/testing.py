@@ -33,8 +33,8 @@ def _difference(
         if len(actual) != len(expected):
             return f"the lengths differ: {len(actual)} and {len(expected)}"
         pairs = list(zip(range(len(expected)), actual, expected))
-    elif actual is None or expected is None:
-        return None if actual is expected else "only one is None"
+    elif actual is None or expected is None or isinstance(expected, str):
+        return None if actual == expected else f"got {actual!r}, expected {expected!r}"
     else:
         a, b = as_tensor(actual).detach(), as_tensor(expected).detach()
         if a.shape != b.shape or (check_dtype and a.dtype is not b.dtype):

@@ -71,7 +71,13 @@ def flip(input: Tensor, *which: Dims, dims: Sequence[int] | None = None) -> Tens
     return _ops.flip(input, integers(which, dims))
 
 
+def _require_matrix(name: str, x: Tensor) -> None:
+    if x.ndim < 2:
+        raise RuntimeError(f"{name}: expected at least 2 dimensions, got shape {list(x.shape)}")
+
+
 def fliplr(input: Tensor) -> Tensor:
+    _require_matrix("fliplr", input)
     return _ops.flip(input, (1,))
 
 
@@ -80,6 +86,7 @@ def flipud(input: Tensor) -> Tensor:
 
 
 def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
+    _require_matrix("rot90", input)
     first, second = distinct_dims(dims, input.ndim)
     flipped = _ops.flip(input, [(), (second,), (first, second), (first,)][k % 4])
     return flipped.transpose(first, second) if k % 2 else flipped

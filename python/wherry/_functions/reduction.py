@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import math
 import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, overload
@@ -154,7 +155,10 @@ def norm(
     if isinstance(p, str) and p != "fro":
         raise NotImplementedError(f"norm: p={p!r} is not supported")
     order = 2.0 if p is None or isinstance(p, str) else p
-    return _ops.vector_norm(cast(input, dtype), reduced_dims(input, dim), order, keepdim)
+    dims = reduced_dims(input, dim)
+    if (order < 0 or order == math.inf) and 0 in (length_of(input, i) for i in dims):
+        raise RuntimeError(f"norm: no elements have a norm of order {order}")
+    return _ops.vector_norm(cast(input, dtype), dims, order, keepdim)
 
 
 def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:

@@ -47,8 +47,10 @@ def _picked(x: Tensor, dim: int, indices: Tensor, keepdim: bool) -> Found:
 
 
 def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Found:
-    if not 1 <= k <= length_of(input, dim):
-        raise RuntimeError(f"kthvalue: k is {k}, but there are {length_of(input, dim)} elements")
+    length = length_of(input, dim)
+    if not 1 <= k <= length:
+        error = RuntimeError if length else IndexError
+        raise error(f"kthvalue: k is {k}, but there are {length} elements")
     indices = _ops.topk(input.detach(), dim, k, False)[1]
     return _picked(input, dim, indices.narrow(dim, k - 1, 1) if input.ndim else indices, keepdim)
 

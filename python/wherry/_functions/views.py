@@ -61,6 +61,8 @@ def ravel(input: Tensor) -> Tensor:
 
 
 def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
+    if input.ndim == 0:
+        raise RuntimeError("unflatten: the tensor has no dimensions")
     dim = wrap_dim(dim, input.ndim)
     parts = _ops.view(_C.zeros((input.shape[dim],), _C.bool), sizes).shape
     return _ops.view(input, (*input.shape[:dim], *parts, *input.shape[dim + 1 :]))
