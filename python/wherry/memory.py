@@ -1,6 +1,5 @@
 """How much memory tensors and the process take. All sizes are in bytes."""
 
-import operator
 from collections.abc import Iterable
 
 from wherry import _C
@@ -34,7 +33,7 @@ def parse_size(size: int | float | str) -> int:
     """The bytes in "2GiB", "2 GB", "1.5G" or "2048MiB", or in a number of at least 2**20."""
     if isinstance(size, float) and abs(size) < 2**63:
         size = int(size)
-    return _C.parse_size(size if isinstance(size, str) else str(operator.index(size)))
+    return _C.parse_size(str(size))
 
 
 def trim() -> None:

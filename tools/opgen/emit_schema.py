@@ -3,7 +3,7 @@
 import json
 
 from opgen.cpp import attr_bindings, braced, located, mask
-from opgen.model import TYPES, Code, Op
+from opgen.model import TYPES, Argument, Code, Op
 
 _DTYPE_RULES = ("promote", "promote_float", "same", "same_float")
 
@@ -114,11 +114,16 @@ def _gradient_needs(op: Op) -> list[str]:
     return list(needs.values())
 
 
+def _fallback(argument: Argument) -> str:
+    is_value = argument.default and not argument.is_tensor and argument.type != "Random"
+    return f"Attr({argument.default})" if is_value else "{}"
+
+
 def schema_row(op: Op, family: str) -> str:
     names = op.tensor_names
     arguments = [
         f'{{"{a.name}", ArgType::{TYPES[a.type].enum}, {str(a.default is not None).lower()}, '
-        f"{f'Attr({a.default})' if a.default and not a.is_tensor and a.type != 'Random' else '{}'}}}"
+        f"{_fallback(a)}}}"
         for a in op.arguments
     ]
     fields: dict[str, object] = {
