@@ -11,7 +11,7 @@ from wherry._tensor import Tensor
 from wherry.autograd import enable_grad, is_grad_enabled
 from wherry.autograd.graph import saved_tensors_hooks
 
-from wherry import _C
+from wherry import _C, amp
 
 _Result = TypeVar("_Result")
 _Context = contextlib.AbstractContextManager[Any]
@@ -119,9 +119,11 @@ def checkpoint(
         raise ValueError(f"checkpoint: unknown determinism_check {determinism_check!r}")
     first, again = context_fn() if context_fn else (contextlib.nullcontext(),) * 2
     stream = _C.default_generator.initial_seed(), _C.default_generator.offset
+    precision = amp.state.dtype
 
     def repeat() -> None:
-        with _random_stream(*stream) if preserve_rng_state else contextlib.nullcontext(), again:
+        same_draws = _random_stream(*stream) if preserve_rng_state else contextlib.nullcontext()
+        with same_draws, amp.restored(precision), again:
             function(*args, **kwargs)
 
     if not is_grad_enabled():

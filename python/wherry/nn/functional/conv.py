@@ -123,7 +123,15 @@ def _transposed_convolution(axes: int) -> _TransposedConvolution:
         if any(zeros):
             x = pad(x, [n for count in zeros[::-1] for n in (0, count)])
         geometry = size, stride, padding, dilation, groups
-        return _like(input, _ops.conv_transpose(x, amp.widen(weight), amp.widen(bias), *geometry))
+        result = _ops.conv_transpose(x, amp.widen(weight), *geometry)
+        if bias is not None:
+            if bias.shape != result.shape[1:2] or amp.widen(bias).dtype != result.dtype:
+                raise RuntimeError(
+                    f"{name}: the bias must be {result.shape[1]} values of {input.dtype}, "
+                    f"but is {list(bias.shape)} of {bias.dtype}"
+                )
+            result += bias.view(-1, *(1,) * axes)
+        return _like(input, result)
 
     convolve.__name__ = convolve.__qualname__ = name
     return convolve

@@ -105,9 +105,9 @@ def avg_pool(
         input, axes, kernel_size, stride, padding, 1, ceil_mode
     )
     divisor = _BY_INPUTS_AND_PADDING if count_include_pad else _BY_INPUTS
-    result = _ops.avg_pool(
-        amp.widen(input), size, kernel, stride, padding, _BY_ONE if divisor_override else divisor
-    )
+    result = amp.widen(input)
+    for dim, n, k, step, margin in zip(range(-axes, 0), size, kernel, stride, padding):
+        result = _ops.avg_pool(result, dim, n, k, step, margin, _BY_ONE if divisor_override else divisor)
     return (result / divisor_override if divisor_override else result).to(input.dtype)
 
 
@@ -115,8 +115,11 @@ def adaptive_avg_pool(axes: int, input: Tensor, output_size: OutputSize) -> Tens
     """Average pooling with windows that give `output_size`."""
     size = _adaptive_size(input, axes, output_size)
     if all(length == 1 for length in size):
-        return _ops.mean(input, range(-axes, 0), True)
-    return _ops.avg_pool(amp.widen(input), size, (), (), (), _BY_INPUTS).to(input.dtype)
+        return _ops.mean(input, tuple(range(-axes, 0)), True)
+    result = amp.widen(input)
+    for dim, length in zip(range(-axes, 0), size):
+        result = _ops.avg_pool(result, dim, length, 0, 0, 0, _BY_INPUTS)
+    return result.to(input.dtype)
 
 
 def _in_each_rank(

@@ -121,9 +121,15 @@ def interpolate(
     is_picture = input.dtype == _C.uint8
     if not (input.dtype.is_floating_point or is_picture):
         raise NotImplementedError(f"interpolate: {input.dtype} is not supported")
-    x = input if input.dtype == _C.float64 else input.float()
-    depth, height, width = (0.0, 0.0, 0.0, *([] if recompute_scale_factor else factors))[-3:]
-    result = _ops.interpolate(x, size, code, bool(align_corners), antialias, depth, height, width)
+    result = input if input.dtype == _C.float64 else input.float()
+    # The last dimension is the slowest to resize, so it goes when the image is smallest.
+    growing = math.prod(size) > math.prod(input.shape[2:])
+    for i in range(axes)[:: -1 if growing else 1]:
+        exact = recompute_scale_factor or size[i] == input.shape[2 + i]
+        factor = 0.0 if exact else factors[i]
+        result = _ops.interpolate(
+            result, 2 + i, size[i], code, bool(align_corners), antialias, factor
+        )
     return (result.round_().clamp_(0, 255) if is_picture else result).to(input.dtype)
 
 

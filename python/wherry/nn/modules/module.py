@@ -158,12 +158,17 @@ class Module(Stateful):
 
     def to(self, *args: Any, **kwargs: Any) -> Self:
         """Takes the arguments of `Tensor.to`. Only floating-point tensors change their dtype."""
-        # Layout is the planner's choice, and it changes no result.
-        kwargs.pop("memory_format", None)
+        memory_format = kwargs.pop("memory_format", None)
         dtype = _C.zeros((0,), _C.float32).to(*args, **kwargs).dtype
         if not dtype.is_floating_point:
             raise TypeError(f"nn.Module.to only accepts floating point dtypes, but got {dtype}")
-        return self._apply(lambda t: t.to(*args, **kwargs) if t.dtype.is_floating_point else t)
+
+        def convert(tensor: Tensor) -> Tensor:
+            if memory_format is not None and tensor.ndim in (4, 5):
+                tensor = tensor.to(memory_format=memory_format)
+            return tensor.to(*args, **kwargs) if tensor.dtype.is_floating_point else tensor
+
+        return self._apply(convert)
 
     def type(self, dst_type: _C.dtype) -> Self:
         return self._apply(lambda tensor: tensor.to(dst_type))
