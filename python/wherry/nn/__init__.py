@@ -34,6 +34,7 @@ from wherry.nn.modules.activation import (
     Tanhshrink,
     Threshold,
 )
+from wherry.nn.modules.attention import MultiheadAttention
 from wherry.nn.modules.batchnorm import (
     BatchNorm1d,
     BatchNorm2d,
@@ -124,9 +125,14 @@ from wherry.nn.modules.resize import (
     ZeroPad2d,
     ZeroPad3d,
 )
-from wherry.nn.modules.attention import MultiheadAttention
 from wherry.nn.modules.rnn import GRU, LSTM, RNN, GRUCell, LSTMCell, RNNBase, RNNCell
-from wherry.nn.modules.transformer import Transformer, TransformerDecoder, TransformerDecoderLayer, TransformerEncoder, TransformerEncoderLayer
+from wherry.nn.modules.transformer import (
+    Transformer,
+    TransformerDecoder,
+    TransformerDecoderLayer,
+    TransformerEncoder,
+    TransformerEncoderLayer,
+)
 from wherry.nn.parameter import Buffer, Parameter
 
 __all__ = [

@@ -9,11 +9,10 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Concatenate, ParamSpec
 
-from wherry._tensor import Tensor
-from wherry.autograd import no_grad
-
 import wherry
 from wherry import _C
+from wherry._tensor import Tensor
+from wherry.autograd import no_grad
 
 _P = ParamSpec("_P")
 _CHUNK = 1 << 20  # Elements written at a time.

@@ -5,9 +5,8 @@ from __future__ import annotations
 import copy
 from typing import Any
 
-from wherry._tensor import Tensor
-
 from wherry import _C
+from wherry._tensor import Tensor
 
 
 def _source(kind: str, data: Tensor | None) -> Tensor:

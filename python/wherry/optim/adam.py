@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from wherry._tensor import Tensor
-
 from wherry import _C, _ops
+from wherry._tensor import Tensor
 from wherry.optim.optimizer import Group, Optimizer, Params, State, check_settings, zeros_like
 
 _BLOCK = 256  # Elements that share a scale in `adam8bit_update`.

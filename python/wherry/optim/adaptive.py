@@ -8,10 +8,9 @@ from __future__ import annotations
 
 import math
 
-from wherry._tensor import Tensor
-
 import wherry
 from wherry import _C
+from wherry._tensor import Tensor
 from wherry.optim.optimizer import Group, Optimizer, Params, State, check_settings, zeros_like
 
 

@@ -8,10 +8,9 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from wherry import _C
 from wherry._tensor import Tensor
 from wherry.autograd import enable_grad, no_grad
-
-from wherry import _C
 from wherry.utils.hooks import RemovableHandle, add_hook
 
 Group = dict[str, Any]

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from wherry._tensor import Tensor
-
 from wherry import _C, _ops
+from wherry._tensor import Tensor
 from wherry.optim.optimizer import Group, Optimizer, Params, State, check_settings
 
 

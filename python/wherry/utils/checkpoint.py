@@ -7,11 +7,10 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
+from wherry import _C, amp
 from wherry._tensor import Tensor
 from wherry.autograd import enable_grad, is_grad_enabled
 from wherry.autograd.graph import saved_tensors_hooks
-
-from wherry import _C, amp
 
 _Result = TypeVar("_Result")
 _Context = contextlib.AbstractContextManager[Any]

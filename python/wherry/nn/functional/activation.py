@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from wherry._tensor import Tensor
-
 import wherry
 from wherry import _C, _ops
+from wherry._tensor import Tensor
 
 _SELU_ALPHA = 1.6732632423543772
 _SELU_SCALE = 1.0507009873554805

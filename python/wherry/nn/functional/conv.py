@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from typing import Protocol
 
-from wherry._tensor import Tensor
-
 from wherry import _ops, amp
+from wherry._tensor import Tensor
 from wherry.nn.functional._spatial import Sizes, is_batched, per_axis
 from wherry.nn.functional.resize import pad
 
@@ -21,6 +20,10 @@ def _operand(name: str, input: Tensor, weight: Tensor, axes: int) -> Tensor:
     if weight.ndim != axes + 2:
         raise RuntimeError(
             f"{name}: the weight must have {axes + 2} dimensions: {list(weight.shape)}"
+        )
+    if weight.dtype is not input.dtype and amp.state.dtype is None:
+        raise RuntimeError(
+            f"{name}: the input's dtype is {input.dtype}, but the weight's is {weight.dtype}"
         )
     return amp.widen(input if is_batched(name, input, axes) else input.unsqueeze(0))
 

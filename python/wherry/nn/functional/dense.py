@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import math
 
-from wherry._tensor import Tensor
-
 import wherry
 from wherry import _C, _ops, amp
+from wherry._tensor import Tensor
 
 # Attention without dropout uses no random numbers, so it must not move the stream.
 _NO_DRAW = _C.Generator().draw()

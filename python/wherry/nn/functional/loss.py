@@ -5,10 +5,9 @@ from __future__ import annotations
 import math
 import warnings
 
-from wherry._tensor import Tensor
-
 import wherry
 from wherry import _C, _ops, amp
+from wherry._tensor import Tensor
 from wherry.nn.functional.dense import pairwise_distance
 
 _REDUCTIONS = {"none": 0, "mean": 1, "sum": 2}

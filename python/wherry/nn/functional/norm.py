@@ -5,10 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from wherry._tensor import Tensor
-
 import wherry
 from wherry import _ops, amp
+from wherry._tensor import Tensor
 
 
 def _rows(

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from wherry._tensor import Tensor
-
 from wherry import _ops, amp
+from wherry._tensor import Tensor
 from wherry.nn.functional._spatial import Sizes, is_batched, per_axis
 
 OutputSize = int | Sequence[int | None] | None
@@ -107,7 +106,9 @@ def avg_pool(
     divisor = _BY_INPUTS_AND_PADDING if count_include_pad else _BY_INPUTS
     result = amp.widen(input)
     for dim, n, k, step, margin in zip(range(-axes, 0), size, kernel, stride, padding):
-        result = _ops.avg_pool(result, dim, n, k, step, margin, _BY_ONE if divisor_override else divisor)
+        result = _ops.avg_pool(
+            result, dim, n, k, step, margin, _BY_ONE if divisor_override else divisor
+        )
     return (result / divisor_override if divisor_override else result).to(input.dtype)
 
 

@@ -5,10 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from wherry._tensor import Tensor
-
 import wherry
 from wherry import _C, _ops
+from wherry._tensor import Tensor
 from wherry.nn.functional._spatial import Sizes, is_batched, per_axis
 from wherry.nn.functional.pool import adaptive_avg_pool
 
@@ -57,15 +56,7 @@ def pad(
         raise RuntimeError(f"pad: {list(pad)} is not pairs for at most {input.ndim} dimensions")
     sides = [(input.ndim - 1 - i, pad[2 * i], pad[2 * i + 1]) for i in range(len(pad) // 2)]
     if mode == "constant":
-        shape = list(input.shape)
-        for dim, before, after in sides:
-            shape[dim] += before + after
-            input = _cropped(input, dim, before, after)
-        inner = result = _ops.full(shape, value or 0, input.dtype)
-        for dim, before, after in sides:
-            inner = _cropped(inner, dim, -before, -after)
-        inner.copy_(input)
-        return result
+        return wherry.constant_pad_nd(input, pad, value or 0)
     if mode not in ("reflect", "replicate", "circular"):
         raise NotImplementedError(f"pad: unrecognised mode {mode!r}")
     if value:

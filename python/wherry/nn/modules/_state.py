@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 from wherry._tensor import Tensor
 from wherry.autograd import no_grad
-
 from wherry.nn.modules._tree import Tree
 from wherry.nn.parameter import Parameter
 

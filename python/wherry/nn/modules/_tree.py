@@ -6,9 +6,8 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
-from wherry._tensor import Tensor
-
 from wherry import _C
+from wherry._tensor import Tensor
 from wherry.nn.parameter import Buffer, Parameter
 
 if TYPE_CHECKING:

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 from wherry._tensor import Tensor
-
 from wherry.nn import functional as F
 from wherry.nn import init
 from wherry.nn.functional.activation import check_probability

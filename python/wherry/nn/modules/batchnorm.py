@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from typing import Any, ClassVar
 
-from wherry._tensor import Tensor
-
 import wherry
+from wherry._tensor import Tensor
 from wherry.nn import functional as F
 from wherry.nn.modules._layer import DType
 from wherry.nn.modules.normalization import Affine

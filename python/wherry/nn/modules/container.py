@@ -8,7 +8,6 @@ from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, Va
 from typing import Any, Self
 
 from wherry._tensor import Tensor
-
 from wherry.nn.modules.module import Module
 from wherry.nn.parameter import Parameter
 

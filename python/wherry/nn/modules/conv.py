@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from wherry._tensor import Tensor
-
 from wherry.nn import functional as F
 from wherry.nn.functional._spatial import Sizes, per_axis
 from wherry.nn.functional.conv import same_padding

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from wherry._tensor import Tensor
-
 from wherry.nn import functional as F
 from wherry.nn import init
 from wherry.nn.modules._layer import DType, Layer

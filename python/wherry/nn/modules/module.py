@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Self
 
+from wherry import _C
 from wherry._C import origins_wanted
 from wherry._tensor import Tensor
 from wherry.autograd import no_grad
-
-from wherry import _C
 from wherry.nn.modules._hooks import CallHooks, Hook
 from wherry.nn.modules._state import Stateful
 from wherry.nn.modules._tree import Members

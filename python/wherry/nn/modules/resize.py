@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from wherry._tensor import Tensor
-
 from wherry.nn import functional as F
 from wherry.nn.functional._spatial import Sizes, per_axis
 from wherry.nn.modules._layer import Layer

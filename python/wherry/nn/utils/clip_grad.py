@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from wherry._tensor import Tensor
-from wherry.autograd import no_grad
-
 import wherry
 from wherry import _ops, amp
+from wherry._tensor import Tensor
+from wherry.autograd import no_grad
 
 Tensors = Tensor | Iterable[Tensor]
 

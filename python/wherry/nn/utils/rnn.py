@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from wherry._tensor import Tensor
-
 import wherry
+from wherry._tensor import Tensor
 
 
 class PackedSequence(NamedTuple):

@@ -15,6 +15,7 @@ class _Decay(LRScheduler):
     """Each step scales the current rate, so that schedulers and changes by hand combine."""
 
     eta_min = 0.0  # The rate that a factor of zero stands for.
+    _is_smooth = True  # As in PyTorch, resuming takes a step only on a staircase.
 
     def _factor(self, epoch: int) -> float:
         raise NotImplementedError
@@ -28,7 +29,7 @@ class _Decay(LRScheduler):
         return [self.eta_min + (rate - self.eta_min) * factor for rate in rates]
 
     def get_lr(self) -> list[float]:
-        if self._resuming:
+        if self._resuming and self._is_smooth:
             return self._rates()
         before = self._factor(self.last_epoch - 1) if self.last_epoch else 1.0
         if before == 0:
@@ -37,6 +38,8 @@ class _Decay(LRScheduler):
 
 
 class StepLR(_Decay):
+    _is_smooth = False
+
     def __init__(
         self, optimizer: Optimizer, step_size: int, gamma: float = 0.1, last_epoch: int = -1
     ) -> None:
@@ -49,6 +52,8 @@ class StepLR(_Decay):
 
 
 class MultiStepLR(_Decay):
+    _is_smooth = False
+
     def __init__(
         self,
         optimizer: Optimizer,
@@ -74,6 +79,8 @@ class ExponentialLR(_Decay):
 
 
 class ConstantLR(_Decay):
+    _is_smooth = False
+
     def __init__(
         self,
         optimizer: Optimizer,
