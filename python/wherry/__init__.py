@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from wherry import autograd as autograd
     from wherry import backends as backends
     from wherry import cuda as cuda
+    from wherry import distributed as distributed
     from wherry import jit as jit
     from wherry import linalg as linalg
     from wherry import memory as memory

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import threading
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from wherry import _C
@@ -12,6 +13,21 @@ if TYPE_CHECKING:
 
     Tensors = Tensor | Iterable[Tensor]
     Gradients = Tensor | Iterable[Tensor | None] | None
+
+
+class _Running(threading.local):
+    #: What waits for the outermost `backward` to end; None outside one.
+    callbacks: list[Callable[[bool], None]] | None = None
+
+
+_running = _Running()
+
+
+def after_backward(callback: Callable[[bool], None]) -> None:
+    """For hooks: calls `callback(succeeded)` when the outermost `backward` ends."""
+    if _running.callbacks is None:
+        raise RuntimeError("after_backward is for hooks that backward calls")
+    _running.callbacks.append(callback)
 
 
 def _listed(name: str, given: Any, allow_none: bool = False) -> tuple[Any, ...]:
@@ -45,14 +61,24 @@ def backward(
 ) -> None:
     """Adds the gradients of `tensors` to the `.grad` of `inputs`, or of all leaves."""
     roots = _listed("tensors", tensors)
-    _C.run_backward(
-        roots,
-        _gradients(grad_tensors, len(roots)),
-        () if inputs is None else _listed("inputs", inputs),
-        bool(create_graph if retain_graph is None else retain_graph),
-        bool(create_graph),
-        True,
-    )
+    outer = _running.callbacks
+    waiting: list[Callable[[bool], None]] = []
+    _running.callbacks = waiting if outer is None else outer
+    try:
+        _C.run_backward(
+            roots,
+            _gradients(grad_tensors, len(roots)),
+            () if inputs is None else _listed("inputs", inputs),
+            bool(create_graph if retain_graph is None else retain_graph),
+            bool(create_graph),
+            True,
+        )
+        while waiting:
+            waiting.pop(0)(True)
+    finally:
+        _running.callbacks = outer
+        for callback in waiting:
+            callback(False)
 
 
 def grad(

@@ -11,14 +11,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
-from wherry.optim import Optimizer
-
 import wherry
 from wherry import _C, Tensor, nn
 from wherry.checkpoint import manifest, tree
 from wherry.checkpoint.files import PARTIAL, locked, sync
 from wherry.checkpoint.manifest import CheckpointError
 from wherry.checkpoint.tensor_file import Outgoing, TensorFile, fill, write_tensors
+from wherry.optim import Optimizer
 
 __all__ = ["CheckpointError", "exists", "load", "peek", "remove", "save"]
 
@@ -48,7 +47,9 @@ def save(
     checkpoint is whole.
     """
     folder = Path(folder)
-    tensors = {f"model/{name}": tensor for name, tensor in _model_state(model, frozen).items()}
+    tensors: dict[str, Tensor | Outgoing] = {
+        f"model/{name}": tensor for name, tensor in model_state(model, frozen).items()
+    }
     state = {
         "optimizer": _optimizer_state(optimizer) if optimizer is not None else None,
         "scheduler": scheduler.state_dict() if scheduler is not None else None,
@@ -60,6 +61,8 @@ def save(
     learned = {f"model/{name}" for name, _ in model.named_parameters()}
     outgoing = {
         name: Outgoing.of(tensor, finite=name in learned or name.startswith("optimizer/"))
+        if isinstance(tensor, Tensor)
+        else tensor
         for name, tensor in tensors.items()
     }
     folder.mkdir(parents=True, exist_ok=True)
@@ -99,7 +102,7 @@ def load(
             if wanted is not None and body[key] is None:
                 raise CheckpointError(f"the checkpoint in {folder} holds no {key}")
         with TensorFile(manifest.verified_tensors(folder, body)) as file, wherry.no_grad():
-            targets = _model_state(model, body["frozen"])
+            targets = model_state(model, body["frozen"])
             _check_model(targets, file)
             if optimizer is not None:
                 _load_optimizer(optimizer, tree.decode(body["optimizer"], _Stored), file)
@@ -136,7 +139,7 @@ def _remove_tensor_files(folder: Path, keep: str | None) -> None:
             path.unlink()
 
 
-def _model_state(model: nn.Module, frozen: bool) -> dict[str, Tensor]:
+def model_state(model: nn.Module, frozen: bool) -> dict[str, Tensor]:
     """Parameters and persistent buffers, with tied ones listed once."""
     persistent = model.state_dict().keys()
     state: dict[str, Tensor] = {
@@ -178,14 +181,18 @@ def _optimizer_state(optimizer: Optimizer) -> dict[str, Any]:
     return {"class": kind, "layout": _layout(optimizer), **optimizer.state_dict()}
 
 
-def _load_optimizer(optimizer: Optimizer, saved: dict[str, Any], file: TensorFile) -> None:
-    """As `load_state_dict`, but without ever holding the state twice, or whole in memory."""
+def check_optimizer(optimizer: Optimizer, saved: dict[str, Any]) -> None:
     if saved["class"] != type(optimizer).__name__:
         raise CheckpointError(
             f"the checkpoint's optimizer is {saved['class']}, not {type(optimizer).__name__}"
         )
     if saved["layout"] != _layout(optimizer):
         raise CheckpointError("the checkpoint's optimizer has other parameter groups")
+
+
+def _load_optimizer(optimizer: Optimizer, saved: dict[str, Any], file: TensorFile) -> None:
+    """As `load_state_dict`, but without ever holding the state twice, or whole in memory."""
+    check_optimizer(optimizer, saved)
 
     def restore(value: Any, parameter: Tensor | None) -> Any:
         if isinstance(value, list | tuple):

@@ -8,11 +8,12 @@ from collections.abc import Callable
 from typing import Any
 
 from wherry import Tensor
+from wherry.checkpoint.tensor_file import Outgoing
 
 MAX_DEPTH = 32
 
 
-def encode(value: object, name: str, tensors: dict[str, Tensor], depth: int = 0) -> Any:
+def encode(value: object, name: str, tensors: dict[str, Tensor | Outgoing], depth: int = 0) -> Any:
     """`value` as JSON. A JSON object always has one key, which says what it stands for."""
     if depth > MAX_DEPTH:
         raise ValueError(f"checkpoint: {name} is nested more than {MAX_DEPTH} levels deep")
@@ -20,7 +21,7 @@ def encode(value: object, name: str, tensors: dict[str, Tensor], depth: int = 0)
     def inner(item: object, key: object) -> Any:
         return encode(item, f"{name}/{key}", tensors, depth + 1)
 
-    if isinstance(value, Tensor):
+    if isinstance(value, Tensor | Outgoing):
         while name in tensors:
             name += "'"
         tensors[name] = value

@@ -82,5 +82,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except _USER_ERRORS as error:
         if os.environ.get("WHERRY_TRACEBACK"):
             raise
-        print(f"wherry: error: {_describe(error)}", file=sys.stderr)
+        notes = getattr(error, "__notes__", [])
+        print("\n".join([f"wherry: error: {_describe(error)}", *notes]), file=sys.stderr)
         return 1

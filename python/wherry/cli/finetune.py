@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 
+from wherry import _launch
 from wherry.cli._job import add_job_arguments, job_from
 
 
@@ -16,5 +17,7 @@ def run(args: argparse.Namespace) -> int:
     from wherry.cli._console import JsonConsole, TextConsole
 
     console = JsonConsole() if args.json else TextConsole()
-    console.result(job.run(console))
+    result = job.run(console)
+    if _launch.leads():
+        console.result(result)
     return 0

@@ -7,6 +7,7 @@ import dataclasses
 import json
 import sys
 
+from wherry import _launch
 from wherry.cli._job import add_job_arguments, job_from
 
 
@@ -16,6 +17,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     forecast = job_from(args).plan()
+    if not _launch.leads():
+        return 0
     print(forecast, file=sys.stderr if args.json else sys.stdout)
     if args.json:
         print(json.dumps({k: v for k, v in dataclasses.asdict(forecast).items() if k != "text"}))

@@ -9,11 +9,12 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from wherry.memory import format_size
-
 import wherry
+from wherry.distributed.process_group import is_initialized, member
 from wherry.finetune.job import Job
+from wherry.finetune.rank_trainer import RankTrainer
 from wherry.finetune.trainer import Trainer
+from wherry.memory import format_size
 from wherry.models.loading import outline
 from wherry.models.lora import attach_lora
 from wherry.models.source import Source
@@ -58,7 +59,8 @@ class Fit:
 def choose_budget(job: Job) -> int:
     if job.memory is not None:
         return wherry.memory.parse_size(job.memory)
-    budget = wherry.memory.resident() + int(FREE_MEMORY_SHARE * wherry.memory.available())
+    share = FREE_MEMORY_SHARE / (member().local_size if is_initialized() else 1)
+    budget = wherry.memory.resident() + int(share * wherry.memory.available())
     return budget // MIB * MIB
 
 
@@ -68,7 +70,8 @@ def _trainer(job: Job, source: Source, budget: int, on_disk: bool) -> Trainer:
         model = outline(source, dtype="auto" if job.lora else wherry.float32, dropout=job.dropout)
         if job.lora:
             attach_lora(model, job.lora, job.lora_alpha, job.lora_targets)
-    return Trainer(model, job, budget, offload=on_disk)
+    kind = RankTrainer if is_initialized() else Trainer
+    return kind(model, job, budget, offload=on_disk)
 
 
 def _try(job: Job, source: Source, work: Workload, budget: int, on_disk: bool) -> Fit:

@@ -113,12 +113,16 @@ class Job:
 
     def run(self, listener: Listener | None = None) -> Result:
         """Trains, and saves the model in `out`. Sets the process's seed and thread count."""
+        from wherry.finetune.ranks import joined
         from wherry.finetune.run import run
 
-        return run(self, listener or Listener())
+        with joined(self, listener or Listener()) as own:
+            return run(*own)
 
     def plan(self, listener: Listener | None = None) -> Forecast:
         """What `run` would need, without the weights and without training."""
         from wherry.finetune.forecast import forecast
+        from wherry.finetune.ranks import joined
 
-        return forecast(self, listener or Listener())
+        with joined(self, listener or Listener()) as (job, own_listener, _):
+            return forecast(job, own_listener)

@@ -18,7 +18,8 @@ from wherry.finetune.curves import Curves, require_tensorboard
 from wherry.finetune.events import Interrupted, Listener, Result, Step
 from wherry.finetune.identity import compare, identify
 from wherry.finetune.job import Job
-from wherry.finetune.output import Output, claimed
+from wherry.finetune.output import Output
+from wherry.finetune.peers import Peers
 from wherry.finetune.preparation import Prepared, prepared
 from wherry.finetune.sample import sample
 from wherry.finetune.signals import StopRequest, stop_requests
@@ -26,27 +27,29 @@ from wherry.models.loading import load_weights
 from wherry.models.lora import reset_lora
 
 
-def run(job: Job, listener: Listener) -> Result:
+def run(job: Job, listener: Listener, peers: Peers) -> Result:
     if job.tensorboard:
         require_tensorboard()
     if Path(job.model).is_dir() and Path(job.model).resolve() == Path(job.out).resolve():
         raise ValueError("--out is the folder of --model, which it would replace. Give another.")
-    with claimed(Path(job.out)) as output:
+    with peers.claim(Path(job.out)) as output:
         if job.profile is not None:
             profiling.check_path(job.profile)
-        saved = _saved_run(job, output, listener)
+        saved = peers.share(_saved_run(job, output, listener))
         # Some chat templates write the date, which must stay that of the run's first day.
         earlier = saved or (output.finished if job.resume else None)
         today = date.fromisoformat(earlier["identity"]["today"]) if earlier else None
         with prepared(job, listener, output.folder, today) as ready:
             for line in ready.summary():
                 listener.status(line)
-            space.check(space.needs(ready))
+            space.check(peers.own_needs(space.needs(ready)))
             identity = identify(ready)
+            peers.require_same(identity)
             if job.resume and saved is None and output.finished is not None:
                 return _finished_result(output, output.finished, identity, listener)
-            training = _Run(ready, output, identity, listener)
+            training = _Run(ready, output, identity, listener, peers)
             training.load(saved)
+            peers.part_streams(job.seed)
             return training.complete()
 
 
@@ -85,10 +88,15 @@ def _finished_result(
 
 class _Run:
     def __init__(
-        self, ready: Prepared, output: Output, identity: dict[str, Any], listener: Listener
+        self,
+        ready: Prepared,
+        output: Output,
+        identity: dict[str, Any],
+        listener: Listener,
+        peers: Peers,
     ) -> None:
         self.ready, self.output, self.identity, self.listener = ready, output, identity, listener
-        self.job, self.trainer = ready.job, ready.fit.trainer
+        self.job, self.trainer, self.peers = ready.job, ready.fit.trainer, peers
         self.done = 0
         self.saved_step: int | None = None
         self.loss_before: float | None = None
@@ -110,7 +118,7 @@ class _Run:
                 f"the checkpoint is at step {saved['step']}, "
                 f"past the {self.ready.schedule.steps} steps asked for"
             )
-        checkpoint.load(self.output.checkpoint, model, self.trainer.optimizer)
+        self.peers.load(self.output.checkpoint, self.trainer)
         if model.lora is not None:
             load_weights(model)
         self.done = self.saved_step = saved["step"]
@@ -200,18 +208,17 @@ class _Run:
         if self.saved_step == self.done:
             return
         extra = {"step": self.done, "identity": self.identity, "eval_loss_before": self.loss_before}
-        model, optimizer = self.ready.model, self.trainer.optimizer
         # The arena may fill the budget, and saving needs a little room of its own.
         wherry.memory.trim()
-        checkpoint.save(self.output.checkpoint, model, optimizer, extra=extra, frozen=False)
+        self.peers.save(self.output.checkpoint, self.trainer, extra)
         self.saved_step = self.done
         curves.plot()
 
     def _stop_if_asked(self, curves: Curves) -> None:
-        if self.stop.signal is not None:
+        if (signal := self.peers.stop_signal(self.stop.signal)) is not None:
             self._save(curves)
             raise Interrupted(
                 f"stopped after step {self.done}, and saved a checkpoint in {self.job.out}. "
                 "Run the same command with --resume to go on.",
-                self.stop.signal,
+                signal,
             )

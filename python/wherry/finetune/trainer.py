@@ -5,14 +5,13 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
-import wherry.nn.functional as F
-
 import wherry
+import wherry.nn.functional as F
 from wherry import Tensor, nn
 from wherry.finetune.data import IGNORE, Batch
 from wherry.finetune.job import Job
 from wherry.models import LanguageModel
-from wherry.optim import AdamW, AdamW8bit
+from wherry.optim import AdamW, AdamW8bit, Optimizer
 
 if TYPE_CHECKING:
     from wherry.jit import Plan
@@ -41,7 +40,7 @@ class Trainer:
             {"params": [p for p in self.parameters if p.ndim == 1]},
         ]
         optimizer = _OPTIMIZERS[job.optimizer]
-        self.optimizer = optimizer([g for g in groups if g["params"]], weight_decay=0.0)
+        self.optimizer: Optimizer = optimizer([g for g in groups if g["params"]], weight_decay=0.0)
         folder = os.fspath(job.offload) if offload and job.offload is not None else None
         self._step = wherry.to_static(self._update, memory=memory, offload=folder)
         self._evaluation = wherry.to_static(self._held_out_loss, memory=memory, offload=folder)
@@ -64,10 +63,16 @@ class Trainer:
             loss = self._summed_loss(inputs, targets) / float(trained)
             loss.backward()
             total = total + loss.detach()
-        norm = nn.utils.clip_grad_norm_(self.parameters, self.job.clip) if self.job.clip else None
+        norm = self._clip() if self.job.clip else None
         self.optimizer.step()
         self.optimizer.zero_grad()
         return total, norm
+
+    def _clip(self) -> Tensor:
+        return nn.utils.clip_grad_norm_(self.parameters, self.job.clip)
+
+    def _parts(self, batch: Batch) -> list[Part]:
+        return [_tensors(part) for part in batch.split(self.job.batch)]
 
     def _held_out_loss(self, inputs: Tensor, targets: Tensor) -> Tensor:
         with wherry.no_grad():
@@ -83,8 +88,7 @@ class Trainer:
     def step(self, batch: Batch, lr: float) -> tuple[float, float | None]:
         """Takes one step. Returns the mean loss a trained token, and the gradient's norm."""
         self._configure(lr)
-        parts = [_tensors(part) for part in batch.split(self.job.batch)]
-        loss, norm = self._step(parts, max(1, batch.trained))
+        loss, norm = self._step(self._parts(batch), max(1, batch.trained))
         return float(loss), None if norm is None else float(norm)
 
     def evaluate(self, batch: Batch) -> float:

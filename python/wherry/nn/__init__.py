@@ -1,5 +1,8 @@
 """Layers and models, with PyTorch's names, defaults and state dictionaries."""
 
+import importlib
+from types import ModuleType
+
 from wherry.nn import functional, init, utils
 from wherry.nn.modules.activation import (
     CELU,
@@ -265,3 +268,10 @@ __all__ = [
     "init",
     "utils",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """`nn.parallel` is imported when it is first used, since it builds on this package."""
+    if name != "parallel":
+        raise AttributeError(f"module 'wherry.nn' has no attribute {name!r}")
+    return importlib.import_module("wherry.nn.parallel")

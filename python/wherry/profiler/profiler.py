@@ -12,7 +12,7 @@ from enum import Enum
 from pathlib import Path
 from typing import Self
 
-from wherry import _C
+from wherry import _C, _launch
 from wherry.memory import parse_size
 from wherry.profiler.result import ProfilerResult, Queries
 from wherry.profiler.scheduler import ProfilerState, Scheduler, as_scheduler
@@ -25,11 +25,6 @@ _starting = threading.Lock()
 
 class ProfilerTarget(Enum):
     CPU = 0
-
-
-def _rank() -> int:
-    ranks = (os.environ.get(name, "") for name in ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "RANK"))
-    return next((int(rank) for rank in ranks if rank.isdecimal() and len(rank) < 10), 0)
 
 
 class Profiler(Queries):
@@ -134,7 +129,7 @@ class Profiler(Queries):
         if state in (ProfilerState.CLOSED, ProfilerState.READY):
             self._finish_recording()
         elif not self._recording:
-            _C.profiler_start(*self._options, _rank(), self.step_num)
+            _C.profiler_start(*self._options, _launch.rank(), self.step_num)
             self._recording = True
 
     def _finish_recording(self, keep_empty: bool = True) -> None:

@@ -1,0 +1,181 @@
+"""Checkpoints of a sharded optimizer. Every rank calls these, and only rank 0 touches the folder.
+
+The files are those that `wherry.checkpoint` writes for an optimizer that is not sharded, so a run
+goes on with any number of ranks. State passes through a block at a time.
+"""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import wherry
+from wherry import _C, Tensor, _ops, checkpoint, nn
+from wherry.checkpoint import CheckpointError, Stateful, manifest, tree
+from wherry.checkpoint.tensor_file import Outgoing, TensorFile, row_blocks, row_spans
+from wherry.distributed.collectives import broadcast
+from wherry.distributed.process_group import gather_values, member
+from wherry.distributed.sharded import ShardedOptimizer, state_shard
+
+_DONE = (-1, 0, 0)
+
+
+@dataclass(frozen=True)
+class _Entry:
+    """A tensor of the state, and the part of it that this rank holds."""
+
+    param: Tensor
+    number: int
+    name: str
+    shape: tuple[int, ...]
+    local: Tensor
+
+    def spans(self) -> Iterator[tuple[int, int]]:
+        row = math.prod(self.shape[1:])
+        return ((first * row, end * row) for first, end in row_spans(self.shape))
+
+    def overlap(self, block: Tensor, begin: int) -> tuple[Tensor, Tensor]:
+        """The elements that this rank holds of a block that starts at `begin`: its own, and those."""
+        shard = state_shard(self.param, self.name) or slice(0, 1)
+        first = max(begin, shard.start)
+        count = max(0, min(begin + block.numel(), shard.stop) - first)
+        own = self.local.view(-1)[first - shard.start :][:count]
+        return own, block.view(-1)[first - begin :][:count]
+
+
+def _entries(optimizer: ShardedOptimizer) -> list[_Entry]:
+    entries = []
+    params = [(param, group) for group in optimizer.param_groups for param in group["params"]]
+    for number, (param, group) in enumerate(params):
+        whole = optimizer.optimizer._new_state(param, group)
+        for name, local in optimizer.state.get(param, {}).items():
+            entries.append(_Entry(param, number, name, tuple(whole[name].shape), local))
+    return entries
+
+
+def _led(work: Callable[[], Any]) -> Any:
+    """Runs `work` on rank 0, and gives every rank its result, or an error if it failed."""
+    if member().rank != 0:
+        problem, result = gather_values(None)[0]
+        if problem is not None:
+            raise CheckpointError(f"rank 0 failed: {problem}")
+        return result
+    try:
+        result = work()
+    except (OSError, ValueError, TypeError, FloatingPointError, CheckpointError) as error:
+        gather_values([str(error), None])
+        raise
+    gather_values([None, result])
+    return result
+
+
+def _collect(entries: list[_Entry], request: tuple[int, int, int]) -> Tensor | None:
+    """The block that rank 0 asks for: an entry's number, and a range of its elements."""
+    number, begin, end = _ops.broadcast_from(wherry.tensor(request), 0).tolist()
+    if number < 0:
+        return None
+    entry = entries[number]
+    block = wherry.zeros(end - begin, dtype=entry.local.dtype)
+    if member().rank == 0 or state_shard(entry.param, entry.name) is not None:
+        own, place = entry.overlap(block, begin)
+        place.copy_(own)
+    return _ops.all_reduce_(block, 0)
+
+
+def save(
+    folder: str | os.PathLike[str],
+    model: nn.Module,
+    optimizer: ShardedOptimizer,
+    scheduler: Stateful | None = None,
+    *,
+    extra: Mapping[str, Any] | None = None,
+    frozen: bool = True,
+) -> None:
+    """As `wherry.checkpoint.save`. The model, scheduler, random stream and `extra` are rank 0's."""
+    entries, whole = _entries(optimizer), optimizer.optimizer
+
+    def outgoing(number: int, entry: _Entry) -> Outgoing:
+        def blocks() -> Iterator[Tensor]:
+            for span in entry.spans():
+                if (block := _collect(entries, (number, *span))) is not None:
+                    yield block
+
+        return Outgoing(entry.shape, entry.local.dtype, blocks)
+
+    def write() -> None:
+        whole.param_groups = optimizer.param_groups
+        for number, entry in enumerate(entries):
+            whole.state[entry.param][entry.name] = outgoing(number, entry)
+        try:
+            checkpoint.save(folder, model, whole, scheduler, extra=extra, frozen=frozen)
+        finally:
+            whole.state.clear()
+            _collect(entries, _DONE)
+
+    while member().rank != 0 and _collect(entries, _DONE) is not None:
+        pass
+    _led(write)
+
+
+def load(
+    folder: str | os.PathLike[str],
+    model: nn.Module,
+    optimizer: ShardedOptimizer,
+    scheduler: Stateful | None = None,
+) -> dict[str, Any]:
+    """As `wherry.checkpoint.load`. Each rank keeps its own seed, and takes the stream's place."""
+    files: list[TensorFile] = []
+
+    def read() -> dict[str, Any]:
+        body = manifest.read(Path(folder))
+        if body["optimizer"] is None:
+            raise CheckpointError(f"the checkpoint in {folder} holds no optimizer")
+        checkpoint.check_optimizer(optimizer.optimizer, tree.decode(body["optimizer"], str))
+        checkpoint.load(folder, model, None, scheduler)
+        files.append(stack.enter_context(TensorFile(Path(folder) / body["tensors"]["file"])))
+        return {**body, "offset": _C.default_generator.offset}
+
+    def small(name: str) -> Tensor:
+        def describe() -> list[Any]:
+            return [files[0].entries[name].shape, files[0].entries[name].dtype.name]
+
+        shape, dtype = _led(describe)
+        return _ops.broadcast_from(
+            files[0].read(name) if files else _C.zeros(shape, getattr(_C, dtype)), 0
+        )
+
+    with ExitStack() as stack, wherry.no_grad():
+        body = _led(read)
+        for tensor in checkpoint.model_state(model, body["frozen"]).values():
+            for rows in row_blocks(tensor):
+                broadcast(rows, 0)
+        _load_optimizer(optimizer, tree.decode(body["optimizer"], str), files[0] if files else None)
+        if scheduler is not None:
+            scheduler.load_state_dict(tree.decode(body["scheduler"], small))
+        _C.default_generator.offset = body["offset"]
+        extra: dict[str, Any] = tree.decode(body["extra"], small)
+        return extra
+
+
+def _load_optimizer(
+    optimizer: ShardedOptimizer, saved: dict[str, Any], file: TensorFile | None
+) -> None:
+    optimizer.state.clear()
+    for group, settings in zip(optimizer.param_groups, saved["param_groups"], strict=True):
+        numbers = settings.pop("params")
+        group.update(settings)
+        for param, number in zip(group["params"], numbers, strict=True):
+            if saved["state"].get(number):
+                optimizer._start_state(param, group)
+    for entry in _entries(optimizer):
+        blocks = None if file is None else file.chunks(saved["state"][entry.number][entry.name])
+        for begin, end in entry.spans():
+            empty = _C.zeros((end - begin,), entry.local.dtype)
+            block = empty if blocks is None else next(blocks).view(-1)
+            own, place = entry.overlap(_ops.broadcast_from(block, 0), begin)
+            own.copy_(place)
