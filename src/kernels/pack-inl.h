@@ -29,6 +29,11 @@ HWY_INLINE double vexp(double x) { return std::exp(x); }
 HWY_INLINE double pack_sqrt(double x) { return std::sqrt(x); }
 HWY_INLINE Floats pack_sqrt(Floats x) { return hn::Sqrt(x); }
 
+// a * b + c. Left to the compiler, which products are fused could differ between a loop's body and
+// its tail, and then an element's result would depend on where a thread's or a tile's share ends.
+HWY_INLINE double pack_fma(double a, double b, double c) { return a * b + c; }
+HWY_INLINE Floats pack_fma(Floats a, Floats b, Floats c) { return hn::MulAdd(a, b, c); }
+
 // The greater, or b if that is NaN.
 HWY_INLINE double pack_max(double a, double b) { return a > b ? a : b; }
 HWY_INLINE Floats pack_max(Floats a, Floats b) { return hn::IfThenElse(hn::Gt(a, b), a, b); }

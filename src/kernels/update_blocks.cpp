@@ -24,19 +24,24 @@ HWY_INLINE Pack<T> every(double value) {
 }
 
 template <class T>
+HWY_INLINE Pack<T> gradient(const UpdateRule& rule, Pack<T> grad, Pack<T> param) {
+  const auto scaled = grad * every<T>(rule.grad_scale);
+  return rule.decay == 0 ? scaled : pack_fma(param, every<T>(rule.decay), scaled);
+}
+
+template <class T>
 void descend(const UpdateRule& given, UpdateBlock<T> b) {
   const UpdateRule rule = given;  // A copy cannot alias the outputs, so it stays in registers.
   for_packs<T>(b.n, [&](int64_t i, int64_t k) WHERRY_PACKED {
     const auto param = load(b.from[0] + i, k);
-    auto step = load(b.grad + i, k) * every<T>(rule.grad_scale);
-    if (rule.decay != 0) step += param * every<T>(rule.decay);
+    auto step = gradient<T>(rule, load(b.grad + i, k), param);
     if (b.from[1] != nullptr) {
-      const auto velocity = without_subnormals(load(b.from[1] + i, k) * every<T>(rule.kept) +
-                                               step * every<T>(rule.taken));
+      const auto velocity = without_subnormals(
+          pack_fma(step, every<T>(rule.taken), load(b.from[1] + i, k) * every<T>(rule.kept)));
       store(velocity, b.to[1] + i, k);
-      step = rule.nesterov ? step + velocity * every<T>(rule.kept) : velocity;
+      step = rule.nesterov ? pack_fma(velocity, every<T>(rule.kept), step) : velocity;
     }
-    store(param - step * every<T>(rule.rate), b.to[0] + i, k);
+    store(pack_fma(step, every<T>(-rule.rate), param), b.to[0] + i, k);
   });
 }
 
@@ -45,20 +50,20 @@ void adam(const UpdateRule& given, UpdateBlock<T> b) {
   const UpdateRule rule = given;
   for_packs<T>(b.n, [&](int64_t i, int64_t k) WHERRY_PACKED {
     const auto param = load(b.from[0] + i, k);
-    auto grad = load(b.grad + i, k) * every<T>(rule.grad_scale);
-    if (rule.decay != 0) grad += param * every<T>(rule.decay);
+    const auto grad = gradient<T>(rule, load(b.grad + i, k), param);
     auto average = load(b.from[1] + i, k);
-    average = without_subnormals(average + (grad - average) * every<T>(rule.taken));
-    auto square =
-        load(b.from[2] + i, k) * every<T>(rule.beta2) + grad * every<T>(1 - rule.beta2) * grad;
+    average = without_subnormals(pack_fma(grad - average, every<T>(rule.taken), average));
+    auto square = pack_fma(grad * every<T>(1 - rule.beta2), grad,
+                           load(b.from[2] + i, k) * every<T>(rule.beta2));
     store(average, b.to[1] + i, k);
     store(square, b.to[2] + i, k);
     if (b.from[3] != nullptr) {
       square = pack_max(load(b.from[3] + i, k), square);
       store(square, b.to[3] + i, k);
     }
-    const auto divisor = pack_sqrt(square) * every<T>(rule.correction) + every<T>(rule.eps);
-    store(param * every<T>(rule.shrink) - average / divisor * every<T>(rule.rate), b.to[0] + i, k);
+    const auto divisor = pack_fma(pack_sqrt(square), every<T>(rule.correction), every<T>(rule.eps));
+    store(pack_fma(average / divisor, every<T>(-rule.rate), param * every<T>(rule.shrink)),
+          b.to[0] + i, k);
   });
 }
 

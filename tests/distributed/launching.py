@@ -23,12 +23,12 @@ ENVIRONMENT = {
 }
 
 
-def start(*words, mpi="openmpi", env=None):
+def start(*words, mpi="openmpi", env=None, within=()):
     launcher = shutil.which(LAUNCHERS[mpi])
     if launcher is None:
         pytest.skip(f"needs {LAUNCHERS[mpi]}")
     return subprocess.Popen(
-        [launcher, *map(str, words)],
+        [*within, launcher, *map(str, words)],
         env={**os.environ, **ENVIRONMENT, **(env or {})},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,

@@ -7,8 +7,8 @@ def test_collectives_match_numpy(mpi, ranks):
     assert succeed(*program(ranks, "collectives.py"), mpi=mpi).count("ok") == ranks
 
 
-def test_replicas_and_shards_train_as_one_process_does(tmp_path):
-    assert succeed(*program(3, "training.py", tmp_path)).count("ok") == 3
+def test_replicas_and_shards_train_as_one_process_does(disk_path):
+    assert succeed(*program(3, "training.py", disk_path)).count("ok") == 3
 
 
 @pytest.mark.parametrize(

@@ -40,7 +40,7 @@ class _Entry:
         return ((first * row, end * row) for first, end in row_spans(self.shape))
 
     def overlap(self, block: Tensor, begin: int) -> tuple[Tensor, Tensor]:
-        """The elements that this rank holds of a block that starts at `begin`: its own, and those."""
+        """Where this rank's part meets a block that starts at `begin`, as a view of each."""
         shard = state_shard(self.param, self.name) or slice(0, 1)
         first = max(begin, shard.start)
         count = max(0, min(begin + block.numel(), shard.stop) - first)

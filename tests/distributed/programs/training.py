@@ -99,6 +99,21 @@ for number, rule in enumerate(RULES):
     assert_same(resumed, model, 0)
     assert_same(resumed, single, 10 * tolerance)
 
+with wherry.disk(folder):
+    on_disk = make_model()
+sharded = dist.ShardedOptimizer(RULES[1](on_disk.parameters()))
+train(
+    on_disk,
+    sharded,
+    sharded.clip_grad_norm_,
+    OWN,
+    lambda step: wherry.to_static(step, memory="4GiB", offload=folder),
+)
+alone = make_model()
+train(alone, RULES[1](alone.parameters()), clipper(alone), slice(None))
+assert_same(on_disk, alone)
+assert {t._state for t in sharded.state[on_disk[2].weight].values() if t.ndim} == {"disk"}
+
 with pytest.raises(wherry.checkpoint.CheckpointError, match="checkpoint"):
     dist.checkpoint.load(f"{folder}/absent", resumed, again)
 with pytest.raises(TypeError, match="Adafactor cannot be sharded"):
