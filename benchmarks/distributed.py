@@ -1,0 +1,140 @@
+#!/usr/bin/env python3
+"""Measures data-parallel training of the gpt2 workload on this host, and prints Markdown.
+
+    distributed.py minimum   each rank's least budget, on 1 rank and on N; it only plans
+    distributed.py speed     tokens a second on 1 rank and on N, of one thread each, beside
+                             PyTorch's DistributedDataParallel on Gloo; and the bytes sent a step,
+                             with the scaling that they suggest
+
+--batch is the global batch. The other options, such as --layers, are those of measure.py.
+"""
+
+import argparse
+import json
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+
+import workloads
+
+MIB = 2**20
+HOSTS = (2, 4, 8, 16, 32, 64)
+GIGABITS = (1, 10, 100)
+
+
+def one_rank(options, size):
+    """What each launched process runs."""
+    import measure
+    import models
+    from models import F, T
+
+    from wherry import _launch
+
+    rank, ranks = _launch.rank(), _launch.size()
+    ours = T.__name__ == "wherry"
+    if not ours:
+        T.distributed.init_process_group("gloo", options.store, rank=rank, world_size=ranks)
+    elif ranks > 1:
+        T.distributed.init_process_group()
+    T.set_num_threads(1)
+
+    model = models.initialize(measure.make_model(size))
+    optimizer = T.optim.AdamW(model.parameters(), lr=workloads.ADAMW_LR, fused=True)
+    if not ours:
+        model = T.nn.parallel.DistributedDataParallel(model)
+    elif ranks > 1:
+        optimizer = T.distributed.ShardedOptimizer(optimizer)
+    step = measure.plain_step(lambda x, y: F.cross_entropy(model(x), y), optimizer)
+    inputs, targets = workloads.make_batch(size)
+    own = inputs[rank::ranks], targets.reshape(inputs.shape)[rank::ranks].reshape(-1)
+    batch = [T.from_numpy(array.copy()) for array in own]
+    if options.check == "minimum":
+        try:
+            T.to_static(step, memory=MIB).plan(*batch)
+        except T.BudgetError as error:
+            print(json.dumps({"minimum_mib": error.minimum_bytes / MIB}), flush=True)
+        return
+    run = T.to_static(step) if ours else step
+    result = workloads.time_steps(lambda: run(*batch).item(), size.steps or workloads.STEPS["gpt2"])
+    sent = T.distributed.bytes_sent() if ours and ranks > 1 else 0
+    result |= {"tokens_s": inputs.size / result["step_s"], "sent": sent / result["steps"]}
+    print(json.dumps(result), flush=True)
+
+
+def launch(options, framework, ranks):
+    """Each rank's result."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, __file__, *sys.argv[1:], "--store", f"file://{folder}/store"]
+        done = subprocess.run(
+            [*shlex.split(options.launcher), "-n", str(ranks), *command],
+            env={**os.environ, "FRAMEWORK": framework, "GLOO_SOCKET_IFNAME": "lo"},
+            stdout=subprocess.PIPE,
+            text=True,
+            check=True,
+        )
+    return [json.loads(line) for line in done.stdout.replace("}{", "}\n{").splitlines()]
+
+
+def report_minimum(options):
+    one, many = (
+        max(result["minimum_mib"] for result in launch(options, "wherry", ranks))
+        for ranks in (1, options.ranks)
+    )
+    print("| ranks | least budget of each |\n| --- | --- |")
+    print(f"| 1 | {one:,.0f} MiB |\n| {options.ranks} | {many:,.0f} MiB, {one - many:,.0f} less |")
+
+
+def report_speed(options):
+    runs = [("wherry", 1), ("wherry", options.ranks), ("torch", options.ranks)]
+    results = [launch(options, *run) for run in runs]
+    slowest = [min(ranks, key=lambda result: result["tokens_s"]) for ranks in results]
+    print("| framework | ranks | tokens a second | ratio | peak of a rank | last loss |")
+    print("| --- " * 6 + "|")
+    for (framework, count), ranks, result in zip(runs, results, slowest):
+        rate, peak = result["tokens_s"], max(rank["peak_mib"] for rank in ranks)
+        loss = sum(rank["losses"][-1] for rank in ranks) / count
+        ratio = rate / slowest[0]["tokens_s"]
+        print(f"| {framework} | {count} | {rate:,.0f} | {ratio:.2f} | {peak:,} MiB | {loss:.4f} |")
+    sent = max(rank["sent"] for rank in results[1])
+    print(f"\nEach of {options.ranks} ranks sends {sent / MIB:,.1f} MiB a step.\n")
+    report_estimate(sent * options.ranks / (options.ranks - 1), slowest[0]["step_s"])
+
+
+def report_estimate(limit_bytes, step_seconds):
+    """Each of n ranks sends (n - 1) / n of `limit_bytes`."""
+    print(
+        f"An estimate of the speed-up, if each host computes for {step_seconds:.3g} s a step, "
+        "sends at the link's full rate, and overlaps nothing:\n"
+    )
+    print("| hosts | " + " | ".join(f"{rate} Gbit/s" for rate in GIGABITS) + " |")
+    print("| --- " * (1 + len(GIGABITS)) + "|")
+    for hosts in HOSTS:
+        bits = 8 * limit_bytes * (hosts - 1) / hosts
+        gains = [hosts * step_seconds / (step_seconds + bits / (rate * 1e9)) for rate in GIGABITS]
+        print(f"| {hosts} | " + " | ".join(f"{gain:.1f}x" for gain in gains) + " |")
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("check", choices=["minimum", "speed"])
+    parser.add_argument("--ranks", type=int, default=2)
+    parser.add_argument("--launcher", default="mpirun", help="with any options that it needs")
+    parser.add_argument("--store", help=argparse.SUPPRESS)
+    options, rest = parser.parse_known_args()
+    size = workloads.make_parser(__doc__, ["static"]).parse_args(["gpt2", "static", *rest])
+    if options.ranks < 2 or (size.batch or workloads.BATCH["gpt2"]) % options.ranks:
+        parser.error("--ranks must be at least 2, and divide the batch")
+    if options.store:
+        one_rank(options, size)
+    elif options.check == "minimum":
+        report_minimum(options)
+    else:
+        report_speed(options)
+
+
+if __name__ == "__main__":
+    main()
