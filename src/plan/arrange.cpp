@@ -1,0 +1,218 @@
+#include "plan/arrange.h"
+
+#include <array>
+
+#include "plan/pack.h"
+
+namespace wherry::plan {
+namespace {
+
+constexpr std::array kForesights{0.5, 1.0, 0.0};
+constexpr size_t kMostOpsForChoice = 6000;  // A longer program gets only the first foresight.
+constexpr int kMostTries = 8;
+constexpr int64_t kMostPrefetchBytes = 96 * kMiB;
+
+Totals totals_of(const Program& program, const Schedule& schedule) {
+  Totals totals;
+  for (const Step& step : schedule.steps) {
+    double seconds = seconds_of(program, schedule, step);
+    bool extra = true;
+    if (step.kind == StepKind::Run) {
+      const Op& op = program.ops[step.op];
+      extra = step.again || op.replayed;
+      totals.flops += op.flops;
+      totals.repeated_flops += extra ? op.flops : 0;
+      totals.bytes_moved += op.bytes_moved;
+    } else {
+      const int64_t bytes = program.values[schedule.instances[step.transferred()]].bytes;
+      (step.kind == StepKind::Read ? totals.read_bytes : totals.written_bytes) += bytes;
+      seconds /= 2;  // The other half is expected to hide behind computing.
+    }
+    totals.seconds += seconds;
+    totals.extra_seconds += extra ? seconds : 0;
+  }
+  return totals;
+}
+
+template <class First, class Last>
+Timeline timeline_of(std::vector<int32_t> ids, First first, Last last) {
+  Timeline timeline{ids, std::move(ids)};
+  std::ranges::stable_sort(timeline.starts, {}, first);
+  std::ranges::stable_sort(timeline.ends, {}, last);
+  return timeline;
+}
+
+// Says of each value what made it, and whether it is kept for backward.
+void label_values(Program& program) {
+  std::vector<bool> from_forward(program.values.size());
+  for (const Op& op : program.ops) {
+    for (const ValueId value : op.reads) {
+      Identity& identity = program.values[value].identity;
+      if (!from_forward[value] || op.origin.phase != Phase::Backward) continue;
+      identity.role = Role::Saved;
+      if (!identity.saved_for) identity.saved_for = op.schema->interned;
+    }
+    for (const Result& result : op.results) {
+      Value& value = program.values[result.value];
+      if (value.home != kNone && program.homes[value.home].external) continue;
+      value.node = op.node;
+      value.identity.op = op.schema->interned;
+      from_forward[result.value] = op.origin.phase == Phase::Forward && !op.in_loss;
+    }
+  }
+}
+
+class Arranger {
+ public:
+  Arranger(const Program& program, const Options& options)
+      : program_(program),
+        flow_(program),
+        options_(options),
+        limits_{.recompute = options.passes.recompute,
+                .spill = options.passes.spill && !options.offload.empty(),
+                .reuse = options.passes.reuse,
+                .redo_bytes = options.thresholds.redo_bytes} {}
+
+  std::optional<Plan> within(std::optional<int64_t> room) {
+    const bool streams = std::ranges::any_of(program_.homes, &Home::on_disk);
+    if (room && *room < largest_op()) return std::nullopt;
+    if (!room || !streams) {
+      Plan plan = drafted(*schedule(std::nullopt));
+      if (!room) return finished(packed(std::move(plan), plan_slack(plan), std::nullopt));
+      if (plan.live_bytes <= *room) plan = packed(std::move(plan), 0, room);
+      if (plan.live_bytes <= *room && plan.arena_bytes <= *room) return finished(std::move(plan));
+    }
+    const bool uses_disk = streams || limits_.spill;
+    int64_t target = *room - *room / (uses_disk ? 32 : 128);
+    int64_t reserve = uses_disk ? std::min(*room / 8, kMostPrefetchBytes) : 0;
+    for (int tries = 0; tries < kMostTries; ++tries) {
+      std::optional<Schedule> found = schedule(target - reserve);
+      if (!found && reserve == 0) break;
+      if (!found) {
+        reserve = 0;
+        continue;
+      }
+      Plan plan = packed(drafted(std::move(*found)), target, room);
+      if (plan.arena_bytes <= *room) return finished(std::move(plan));
+      const int64_t cut = std::max((plan.arena_bytes - *room) / 2, (*room / 128) << tries / 2);
+      target = std::min(target, plan.live_bytes) - cut;
+      reserve = std::max<int64_t>(reserve - cut, 0);
+    }
+    return std::nullopt;
+  }
+
+  Plan tightest() {
+    Plan best = packed(drafted(*schedule(std::nullopt)), 0, std::nullopt);
+    int64_t low = largest_op() - 1;
+    for (int64_t high = best.live_bytes; high - low > std::max<int64_t>(high / 40, 64);) {
+      // The answer is usually far nearer to the low end.
+      const int64_t limit = low + (high - low) / (high > 3 * low ? 4 : 2);
+      std::optional<Schedule> found = schedule(limit, /*any=*/true);
+      (found ? high : low) = limit;
+      if (!found) continue;
+      Plan plan = packed(drafted(std::move(*found)), 0, std::nullopt);
+      if (plan.arena_bytes < best.arena_bytes) best = std::move(plan);
+    }
+    return finished(std::move(best));
+  }
+
+ private:
+  static int64_t plan_slack(const Plan& plan) { return plan.live_bytes + plan.live_bytes / 4; }
+
+  // No arena can be smaller.
+  int64_t largest_op() const {
+    int64_t most = 0;
+    for (const Op& op : program_.ops) {
+      int64_t read = 0;
+      int64_t made = 0;
+      for (const ValueId value : op.reads) read += program_.arena_bytes(value);
+      for (const Result& result : op.results) made += program_.arena_bytes(result.value);
+      most =
+          std::max(most, op.scratch + (op.overlays.empty() ? read + made : std::max(read, made)));
+    }
+    return most;
+  }
+
+  std::optional<Schedule> schedule(std::optional<int64_t> limit, bool any = false) {
+    limits_.arena_bytes = limit;
+    std::optional<Schedule> best;
+    double least = 0;
+    for (const double foresight : kForesights) {
+      limits_.foresight = foresight;
+      if (std::optional<Schedule> found = make_schedule(program_, flow_, limits_)) {
+        undo_needless_drops(program_, *found, limits_);
+        const double seconds = totals_of(program_, *found).seconds;
+        if (!best || seconds < least) std::tie(best, least) = std::pair(std::move(found), seconds);
+      }
+      if (!limit || (best && any) || program_.ops.size() > kMostOpsForChoice) break;
+    }
+    return best;
+  }
+
+  // A plan with no offsets yet, and no program.
+  Plan drafted(Schedule schedule) const {
+    Plan plan{.schedule = std::move(schedule), .reuses = limits_.reuse};
+    plan.slots = decide_reuse(program_, plan.schedule, limits_.reuse);
+    plan.live_bytes = std::ranges::max(live_profile(plan.slots));
+    return plan;
+  }
+
+  Plan packed(Plan&& plan, int64_t prefetch_limit, std::optional<int64_t> room) const {
+    overlap_transfers(program_, plan.schedule, plan.slots,
+                      std::max(prefetch_limit, plan.live_bytes));
+    plan.live_bytes = std::ranges::max(live_profile(plan.slots));
+    std::vector<PackItem> items;
+    for (const Slot& slot : plan.slots.slots) {
+      // With the pass off, everything counts as live at once.
+      items.push_back(options_.passes.pack ? PackItem{slot.first, slot.last + 1, slot.bytes}
+                                           : PackItem{0, 1, slot.bytes});
+    }
+    const int64_t good = plan.live_bytes + plan.live_bytes / 100;
+    const Packing packing = pack(items, {.capacity = std::min(good, room.value_or(good))});
+    for (size_t i = 0; i < items.size(); ++i) plan.slots.slots[i].offset = packing.offsets[i];
+    plan.arena_bytes = packing.arena_bytes;
+    return std::move(plan);
+  }
+
+  Plan finished(Plan plan) const {
+    plan.program = program_;
+    label_values(plan.program);
+    plan.totals = totals_of(program_, plan.schedule);
+    plan.spill_bytes = place_on_disk(program_, plan.schedule);
+    const std::vector<Step>& steps = plan.schedule.steps;
+    const std::vector<Slot>& slots = plan.slots.slots;
+    std::vector<int32_t> transfers;
+    std::vector<int32_t> in_arena;
+    for (int32_t id = 0; id < std::ssize(steps); ++id) {
+      if (steps[id].kind != StepKind::Run) transfers.push_back(id);
+    }
+    for (int32_t id = 0; id < std::ssize(slots); ++id) {
+      if (slots[id].bytes > 0) in_arena.push_back(id);
+    }
+    plan.transfers = timeline_of(
+        std::move(transfers), [&](int32_t id) { return steps[id].begin; },
+        [&](int32_t id) { return steps[id].end; });
+    plan.arena_slots = timeline_of(
+        std::move(in_arena), [&](int32_t id) { return slots[id].first; },
+        [&](int32_t id) { return slots[id].last; });
+    return plan;
+  }
+
+  const Program& program_;
+  Flow flow_;
+  const Options& options_;
+  Limits limits_;
+};
+
+}  // namespace
+
+std::optional<Plan> arrange(const Program& program, const Options& options,
+                            std::optional<int64_t> arena_bytes) {
+  return Arranger(program, options).within(arena_bytes);
+}
+
+Plan arrange_tightest(const Program& program, const Options& options) {
+  return Arranger(program, options).tightest();
+}
+
+}  // namespace wherry::plan

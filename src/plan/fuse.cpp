@@ -1,0 +1,208 @@
+// Finds the losses that can run in tiles, and chooses the tiles.
+#include "core/process.h"
+#include "plan/cost.h"
+#include "plan/loss.h"
+#include "schema/loss_rules.h"
+
+namespace wherry::plan {
+namespace {
+
+bool is_private(const Program& program, const Use& use) {
+  return program.values[use.value].home == kNone && program.covers(use);
+}
+
+bool sums_rows(const Op& op, int64_t classes) {
+  const Layout& x = *op.inputs[0].layout;
+  if (!x.is_contiguous() || x.shape[-1] != classes) return false;
+  if (op.is("column_sum")) return true;
+  return op.is("sum") && op.outputs[0].layout->numel() == classes &&
+         !std::get<Dims>(op.attr("dims")).contains(x.ndim() - 1);
+}
+
+bool match_reader(const Program& program, OpId id, const Use& gradient, Loss& loss) {
+  const Op& op = program.ops[id];
+  const Views views(program);
+  if (op.results.size() != 1 || op.results[0].prior != kNone ||
+      std::ranges::count(op.inputs, gradient.value, &Use::value) != 1) {
+    return false;
+  }
+  const auto take = [&](LogitsReader& reader, const Use& addend, const Use& out) {
+    return !std::exchange(reader, {id, addend, out});
+  };
+  if (op.is("column_sum") || op.is("sum")) {
+    return program.covers(op.inputs[0]) && sums_rows(op, loss.classes()) &&
+           take(loss.bias_gradient, {}, views.flat(op.outputs[0], 0, loss.classes()));
+  }
+  const std::optional<Product> p = views.as_product(op);
+  if (!p || p->bias) return false;
+  const auto is = [&](const Use& a, const Use& b) {
+    return same_operand(p->a, a) && same_operand(p->b, b);
+  };
+  if (is(gradient, views.transposed(loss.logits.b))) {
+    return take(loss.input_gradient, p->addend, p->out);
+  }
+  loss.classes_first = is(views.transposed(gradient), loss.logits.a);
+  return (loss.classes_first || is(views.transposed(loss.logits.a), gradient)) &&
+         take(loss.weight_gradient, p->addend, p->out);
+}
+
+bool match_backward(const Program& program, const Flow& flow, Loss& loss) {
+  const Op& entropy = program.ops[loss.entropy];
+  const Op& op = program.ops[loss.backward];
+  if (!op.is("cross_entropy_backward") || !is_private(program, op.outputs[0]) ||
+      !same_operand(op.input("lse"), entropy.outputs[1]) || op.origin.tape != entropy.origin.tape) {
+    return false;
+  }
+  for (const char* name : {"logits", "target", "weight"}) {
+    if (!same_operand(op.input(name), entropy.input(name))) return false;
+  }
+  for (const char* name : {"reduction", "ignore_index"}) {
+    if (std::get<int64_t>(op.attr(name)) != std::get<int64_t>(entropy.attr(name))) return false;
+  }
+  return std::ranges::all_of(flow.readers[op.outputs[0].value], [&](OpId reader) {
+    return match_reader(program, reader, op.outputs[0], loss);
+  });
+}
+
+// Which ops cannot run before some cross-entropy's loss is known.
+std::vector<bool> waiting_for_losses(const Program& program, const Flow& flow) {
+  std::vector<bool> waits(program.ops.size());
+  const Dependencies before = dependencies(program, flow);
+  for (OpId id = 0; id < std::ssize(program.ops); ++id) {
+    const Op& op = program.ops[id];
+    waits[id] = waits[id] || std::ranges::any_of(before[id], [&](OpId i) { return waits[i]; });
+    if (!op.is("cross_entropy")) continue;
+    const ValueId loss = op.outputs[0].value;
+    for (const OpId reader : flow.readers[loss]) waits[reader] = true;
+    if (flow.overwriter[loss] != kNone) waits[flow.overwriter[loss]] = true;
+  }
+  return waits;
+}
+
+// Equal tiles of at most `most`, in multiples of `unit`.
+int64_t even_tile(int64_t count, int64_t most, int64_t unit) {
+  const int64_t largest = std::max(most / unit * unit, unit);
+  return std::min(count, round_up(parts_of(count, parts_of(count, largest)), unit));
+}
+
+int64_t rows_for(const Loss& loss, const Tiling& tiling) {
+  const int64_t row_bytes = loss.tile_classes * itemsize(loss.logits.out.layout->dtype);
+  const int64_t unit = tiling.thresholds().tile_rows;
+  // Each tile passes over the whole weight, so very short ones are slow.
+  const int64_t short_enough =
+      std::max(loss.rows() / 4, std::clamp(loss.rows() / 2, 4 * unit, 8 * unit));
+  return even_tile(loss.rows(), std::min(tiling.tile_bytes() / row_bytes, short_enough), unit);
+}
+
+// A weight on disk that cannot stay in memory is read twice for every tile of rows. Tiles of
+// classes read it twice in all, and pay by computing the logits again.
+bool prefers_classes(const Program& program, const Loss& loss, const Tiling& tiling) {
+  const Use& weight = loss.logits.b;
+  const HomeId home = program.values[weight.value].home;
+  if (home == kNone || !program.homes[home].on_disk || !loss.classes_first ||
+      !program.covers(weight) || weight.layout->strides[0] != 1) {
+    return false;
+  }
+  const int64_t read = weight.layout->nbytes();
+  const int64_t written = loss.weight_gradient ? loss.weight_gradient.out.layout->nbytes() : 0;
+  if (2 * (read + written) <= 5 * tiling.tile_bytes()) return false;
+  const auto passes = static_cast<double>(parts_of(loss.rows(), loss.tile_rows) - 1);
+  const double traffic = passes * (read_seconds(2 * read + written) + write_seconds(written));
+  return loss.backward == kNone || traffic > program.ops[loss.head].seconds;
+}
+
+bool choose_tiles(const Program& program, const Tiling& tiling, Loss& loss) {
+  if (loss.logits.out.layout->nbytes() < tiling.thresholds().logits_bytes) return false;
+  loss.tile_classes = loss.classes();
+  loss.tile_rows = rows_for(loss, tiling);
+  if (prefers_classes(program, loss, tiling)) {
+    loss.tile_classes = tiling.rows_on_disk(loss.classes(), loss.logits.a.layout->shape[1]);
+    loss.tile_rows = rows_for(loss, tiling);
+  }
+  loss.twice = loss.tile_classes < loss.classes();
+  return loss.twice || loss.tile_rows < loss.rows();
+}
+
+std::string described(const Loss& loss) {
+  const Layout& logits = *loss.logits.out.layout;
+  return fmt::format(
+      "linear and cross_entropy run in {} tiles of {} rows by {} classes, so the logits ({}) never "
+      "exist whole, and tiles of ignored rows are skipped; the logits are computed {}",
+      parts_of(loss.rows(), loss.tile_rows) * parts_of(loss.classes(), loss.tile_classes),
+      loss.tile_rows, loss.tile_classes, format_size(logits.nbytes()),
+      loss.twice && loss.backward != kNone ? "twice" : "once");
+}
+
+std::vector<Loss> choose_losses(const Program& program, const Tiling& tiling) {
+  const Flow flow(program);
+  std::vector<bool> waits;
+  std::vector<Loss> losses;
+  for (OpId id = 0; id < std::ssize(program.ops); ++id) {
+    if (!program.ops[id].is("cross_entropy")) continue;
+    std::optional<Loss> loss = match_loss(program, flow, id);
+    if (!loss || !choose_tiles(program, tiling, *loss)) continue;
+    if (waits.empty()) waits = waiting_for_losses(program, flow);
+    bool late = false;
+    for (const OpId op : {loss->backward, loss->input_gradient.op, loss->weight_gradient.op}) {
+      late = late || (op != kNone && waits[op]);
+    }
+    const bool per_row = std::get<int64_t>(program.ops[id].attr("reduction")) == rules::kReduceNone;
+    loss->twice = loss->twice || (late && per_row);
+    loss->scale_later = late && !loss->twice;
+    losses.push_back(*loss);
+  }
+  return losses;
+}
+
+}  // namespace
+
+std::optional<Loss> match_loss(const Program& program, const Flow& flow, OpId entropy) {
+  const Op& op = program.ops[entropy];
+  const Use& logits = op.input("logits");
+  const ValueId lse = op.outputs[1].value;
+  Loss loss{.head = flow.producer[logits.value], .entropy = entropy};
+  if (loss.head == kNone || !is_private(program, logits) || !is_private(program, op.outputs[1]) ||
+      op.results[0].prior != kNone) {
+    return {};
+  }
+  const std::optional<Product> product = Views(program).as_product(program.ops[loss.head]);
+  if (!product || product->addend || !same_operand(product->out, logits)) return {};
+  loss.logits = *product;
+  const std::vector<OpId>& readers = flow.readers[logits.value];
+  if (readers.size() == 1 && flow.readers[lse].empty()) return loss;
+  if (readers.size() != 2 || flow.readers[lse] != std::vector{readers[1]}) return {};
+  loss.backward = readers[1];
+  if (!match_backward(program, flow, loss)) return {};
+  return loss;
+}
+
+void fuse_losses(Program& program, const Tiling& tiling) {
+  const std::vector<Loss> losses = choose_losses(program, tiling);
+  if (losses.empty()) return;
+  Program fused = program;
+  std::vector<std::optional<std::vector<Op>>> replacements(program.ops.size());
+  for (const Loss& loss : losses) {
+    OpId last = loss.entropy;
+    for (const OpId op : {loss.head, loss.entropy, loss.backward, loss.input_gradient.op,
+                          loss.weight_gradient.op, loss.bias_gradient.op}) {
+      if (op != kNone) replacements[op].emplace();
+      last = std::max(last, op);
+    }
+    TiledLoss tiled = tile_loss(fused, loss);
+    replacements[last] = std::move(tiled.backward);
+    if (!tiled.forward.empty()) replacements[loss.entropy] = std::move(tiled.forward);
+    fused.notes.push_back({"fuse", program.ops[loss.entropy].node, described(loss)});
+  }
+  std::vector<Op> ops;
+  for (size_t id = 0; id < replacements.size(); ++id) {
+    if (replacements[id]) {
+      std::ranges::move(*replacements[id], std::back_inserter(ops));
+    } else {
+      ops.push_back(std::move(fused.ops[id]));
+    }
+  }
+  fused.ops = std::move(ops);
+  if (sort_topologically(fused)) program = std::move(fused);
+}
+
+}  // namespace wherry::plan
