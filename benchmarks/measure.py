@@ -122,14 +122,14 @@ def describe_plan(args, step, batch):
     return result
 
 
-def parse_arguments():
+def parse_arguments(argv=None):
     parser = workloads.make_parser(__doc__, MODES)
     parser.add_argument("--memory")
     parser.add_argument("--offload")
     parser.add_argument("--off", nargs="+", default=[], metavar="PASS", help="passes to leave out")
     parser.add_argument("--bf16", action="store_true", help="run the forward pass under autocast")
     parser.add_argument("--adamw8bit", action="store_true", help="keep AdamW's moments in 8 bits")
-    args = parser.parse_args()
+    args = parser.parse_args(argv)
     if args.mode not in ("static", "plan") and (args.memory or args.offload or args.off):
         parser.error("--memory, --offload and --off need the mode static or plan")
     if args.adamw8bit and args.workload == "resnet18":

@@ -10,6 +10,8 @@ namespace {
 constexpr std::array kForesights{0.5, 1.0, 0.0};
 constexpr size_t kMostOpsForChoice = 6000;  // A longer program gets only the first foresight.
 constexpr int kMostTries = 8;
+constexpr int64_t kLeastWork = 50'000;  // Of the packer.
+constexpr int64_t kMostWork = 10'000'000;
 constexpr int64_t kMostPrefetchBytes = 96 * kMiB;
 
 Totals totals_of(const Program& program, const Schedule& schedule) {
@@ -168,7 +170,9 @@ class Arranger {
                                            : PackItem{0, 1, slot.bytes});
     }
     const int64_t good = plan.live_bytes + plan.live_bytes / 100;
-    const Packing packing = pack(items, {.capacity = std::min(good, room.value_or(good))});
+    // A small arena is not worth a long search.
+    const Packing packing = pack(items, {.capacity = std::min(good, room.value_or(good)),
+                                         .work = std::clamp(good / 16, kLeastWork, kMostWork)});
     for (size_t i = 0; i < items.size(); ++i) plan.slots.slots[i].offset = packing.offsets[i];
     plan.arena_bytes = packing.arena_bytes;
     return std::move(plan);

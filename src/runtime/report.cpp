@@ -27,7 +27,10 @@ std::string breakdown(const Prepared& prepared) {
   std::map<Role, int64_t> roles;
   const std::vector<bool> kept = kept_in_memory(prepared);
   for (size_t id = 0; id < kept.size(); ++id) {
-    if (kept[id]) roles[prepared.buffers[id].identity.role] += prepared.buffers[id].bytes;
+    const graph::Buffer& buffer = prepared.buffers[id];
+    const bool is_input =
+        buffer.identity.role == Role::Saved && buffer.kind == graph::BufferKind::External;
+    if (kept[id] && !is_input) roles[buffer.identity.role] += buffer.bytes;
   }
   std::string text;
   int64_t rest = prepared.plan().home_bytes;
