@@ -229,16 +229,10 @@ def test_overwriting_saved_data_names_both_ops():
 
 def test_a_missing_derivative_is_an_error_and_not_a_zero():
     x = leaf(wherry, 2, 4)
-    (slope,) = wherry.autograd.grad(x.softmax(1).pow(2).sum(), x, create_graph=True)
-    try:
-        slope.pow(2).sum().backward()
-    except NotImplementedError as error:
-        assert "softmax_backward" in str(error)
-    else:
-        y = leaf(torch, 2, 4)
-        (slope,) = torch.autograd.grad(y.softmax(1).pow(2).sum(), y, create_graph=True)
-        slope.pow(2).sum().backward()
-        np.testing.assert_allclose(x.grad.numpy(), y.grad.numpy())
+    y = wherry.nn.functional.layer_norm(x, [4]).exp().sum()
+    (slope,) = wherry.autograd.grad(y, x, create_graph=True)
+    with pytest.raises(NotImplementedError, match="the derivative of norm_backward"):
+        slope.exp().sum().backward()
 
 
 def test_a_leaf_gets_its_gradient_before_earlier_layers_run():

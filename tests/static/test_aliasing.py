@@ -12,6 +12,14 @@ import wherry
 SEEDS = 150
 
 
+@pytest.fixture(autouse=True)
+def low_thresholds():
+    """Even these tiny values are recomputed where that is allowed."""
+    wherry._C.set_plan_thresholds(redo_bytes=1)
+    yield
+    wherry._C.set_plan_thresholds()
+
+
 def static(function):
     return wherry.to_static(function, verify=True)
 
