@@ -80,7 +80,7 @@
   reuse: {out: [x]}
   inplace: x
   grad: {x: "hardsigmoid_backward(grad, x)"}
-  test: {torch: "F.hardsigmoid(x)", dtypes: [float, half]}
+  test: {torch: "F.relu6(x + 3) / 6", dtypes: [float, half]}
 
 - op: "leaky_relu(x: Tensor, slope: float = 0.01) -> Tensor"
   elementwise: true

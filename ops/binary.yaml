@@ -116,12 +116,16 @@
     b: "grad * pow_exponent_slope(a, b, out)"
   test: {torch: "torch.pow(a, b)", dtypes: [float, half, int], domain: [0.3, 3]}
 
-- op: "pow_backward(grad: Tensor, a: Tensor, b: Tensor) -> Tensor"
+- op: "pow_backward(dy: Tensor, a: Tensor, b: Tensor) -> Tensor"
   doc: The gradient of pow's base.
   elementwise: true
   dtypes: promote_float
-  reuse: {out: [grad, a, b]}
-  test: {torch: "grad * b * a ** (b - 1)", domain: [0.3, 3]}
+  reuse: {out: [dy, a, b]}
+  grad:
+    a: "pow_backward(grad * dy * b, a, where(eq(b, 0), 0, to(b, out.dtype) - 1))"
+    b: "grad * dy * pow(a, b - 1) * (1 + b * log(to(a, out.dtype)))"
+    dy: "pow_backward(grad, a, b)"
+  test: {torch: "torch.where(b == 0, 0, dy * (b * a ** (b - 1)))", domain: [0.3, 3]}
 
 - op: "maximum(a: Tensor, b: Tensor) -> Tensor"
   elementwise: true
@@ -143,12 +147,16 @@
     b: "maximum_backward(grad, a, b)"
   test: {torch: "torch.minimum(a, b)", dtypes: [float, half, int, bool]}
 
-- op: "maximum_backward(grad: Tensor, a: Tensor, b: Tensor) -> Tensor"
+- op: "maximum_backward(dy: Tensor, a: Tensor, b: Tensor) -> Tensor"
   doc: The gradient where a is the greater, and half of it at a tie.
   elementwise: true
   dtypes: promote_float
-  reuse: {out: [grad, a, b]}
-  test: {torch: "torch.where(a < b, 0, torch.where(a == b, grad / 2, grad))"}
+  reuse: {out: [dy, a, b]}
+  grad:
+    a: "zeros(a.shape, a.dtype)"
+    b: "zeros(b.shape, b.dtype)"
+    dy: "maximum_backward(grad, a, b)"
+  test: {torch: "torch.where(a < b, 0, torch.where(a == b, dy / 2, dy))"}
 
 - op: "copysign(a: Tensor, b: Tensor) -> Tensor"
   elementwise: true

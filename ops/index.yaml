@@ -116,4 +116,4 @@
   test:
     torch: "torch.nonzero_static(x, size=count)"
     dtypes: [float, half, int, bool]
-    args: ["randn(3, 5, 7).round(), 105", "randn(131, 1021).round(), 4099"]
+    args: ["randn(3, 5, 7) * bools(3, 5, 7), 105", "randn(131, 1021) * bools(1021), 4099"]

@@ -39,7 +39,7 @@
     low: "where(logical_and(lt(x, low), lt(low, high)), grad, 0)"
     high: "where(logical_or(gt(x, high), lt(high, low)), grad, 0)"
     x: "where(logical_and(ge(x, low), le(x, high)), grad, 0)"
-  test: {torch: "torch.clamp(x, low, high)", dtypes: [float, half, int]}
+  test: {torch: "torch.clamp(*torch.broadcast_tensors(x, low, high))", dtypes: [float, half, int]}
 
 - op: "clamp_min(x: Tensor, low: Tensor) -> Tensor"
   elementwise: true

@@ -193,4 +193,6 @@
   dtypes: promote_float
   reuse: {out: [x]}
   inplace: x
-  test: {torch: "torch.polygamma(1, x)", dtypes: [float, half], domain: [0.2, 4]}
+  test:
+    - {torch: "torch.polygamma(1, x)", dtypes: [float32, half], domain: [0.2, 4]}
+    - {torch: "torch.special.zeta(2, x)", dtypes: [float64], domain: [0.2, 4], edges: false}

@@ -22,10 +22,10 @@ HWY_INLINE V gelu(V x) {
 }
 
 template <class V>
-HWY_INLINE V gelu_backward(V grad, V x) {
+HWY_INLINE V gelu_backward(V dy, V x) {
   const V z = x * -kRootHalf;
   const V density = exp(-(z * z)) * (kRootHalf * std::numbers::inv_sqrtpi);
-  return grad * (0.5 * erfc(z) + x * density);
+  return dy * (0.5 * erfc(z) + x * density);
 }
 
 template <class V>
@@ -34,9 +34,9 @@ HWY_INLINE V gelu_tanh(V x) {
 }
 
 template <class V>
-HWY_INLINE V gelu_tanh_backward(V grad, V x) {
+HWY_INLINE V gelu_tanh_backward(V dy, V x) {
   const V s = sigmoid(x * (kLinear + kCubic * (x * x)));
-  return grad * (s + x * s * (1 - s) * (kLinear + 3 * kCubic * (x * x)));
+  return dy * (s + x * s * (1 - s) * (kLinear + 3 * kCubic * (x * x)));
 }
 
 template <class V>
@@ -45,9 +45,9 @@ HWY_INLINE V silu(V x) {
 }
 
 template <class V>
-HWY_INLINE V silu_backward(V grad, V x) {
+HWY_INLINE V silu_backward(V dy, V x) {
   const V s = sigmoid(x);
-  return grad * s * (1 + x * (1 - s));
+  return dy * s * (1 + x * (1 - s));
 }
 
 template <class V>
@@ -66,9 +66,9 @@ HWY_INLINE V mish(V x) {
 }
 
 template <class V>
-HWY_INLINE V mish_backward(V grad, V x) {
+HWY_INLINE V mish_backward(V dy, V x) {
   const V t = tanh(log1p(exp(x)));
-  return grad * (t + x * sigmoid(x) * (1 - t * t));
+  return dy * (t + x * sigmoid(x) * (1 - t * t));
 }
 
 template <class V>
@@ -77,8 +77,8 @@ HWY_INLINE V log_sigmoid(V x) {
 }
 
 template <class V>
-HWY_INLINE V log_sigmoid_backward(V grad, V x) {
-  return grad * sigmoid(-x);
+HWY_INLINE V log_sigmoid_backward(V dy, V x) {
+  return dy * sigmoid(-x);
 }
 
 template <class V>
@@ -87,8 +87,8 @@ HWY_INLINE V elu(V x, V alpha, V scale, V input_scale) {
 }
 
 template <class V>
-HWY_INLINE V elu_backward(V grad, V x, V alpha, V scale, V input_scale) {
-  return grad * scale * choose(x > 0, 1, alpha * input_scale * exp(x * input_scale));
+HWY_INLINE V elu_backward(V dy, V x, V alpha, V scale, V input_scale) {
+  return dy * scale * choose(x > 0, 1, alpha * input_scale * exp(x * input_scale));
 }
 
 template <class V>
@@ -97,8 +97,10 @@ HWY_INLINE V softplus(V x, V beta, V threshold) {
 }
 
 template <class V>
-HWY_INLINE V softplus_backward(V grad, V x, V beta, V threshold) {
-  return choose(x * beta > threshold, grad, grad * sigmoid(x * beta));
+HWY_INLINE V softplus_backward(V dy, V x, V beta, V threshold) {
+  const V z = x * beta;
+  const V small = exp(-abs(z));
+  return choose(z > threshold, dy, dy * choose(z > 0, 1, small) / (1 + small));
 }
 
 }  // namespace wherry::kernels::HWY_NAMESPACE
@@ -111,40 +113,40 @@ void gelu(const Context& ctx, const View& x, const View& out) {
   elementwise(ctx, WHERRY_FORMULA(ctx, gelu), {out, x});
 }
 
-void gelu_backward(const Context& ctx, const View& grad, const View& x, const View& out) {
-  elementwise(ctx, WHERRY_FORMULA(ctx, gelu_backward), {out, grad, x});
+void gelu_backward(const Context& ctx, const View& dy, const View& x, const View& out) {
+  elementwise(ctx, WHERRY_FORMULA(ctx, gelu_backward), {out, dy, x});
 }
 
 void gelu_tanh(const Context& ctx, const View& x, const View& out) {
   elementwise(ctx, WHERRY_FORMULA(ctx, gelu_tanh), {out, x});
 }
 
-void gelu_tanh_backward(const Context& ctx, const View& grad, const View& x, const View& out) {
-  elementwise(ctx, WHERRY_FORMULA(ctx, gelu_tanh_backward), {out, grad, x});
+void gelu_tanh_backward(const Context& ctx, const View& dy, const View& x, const View& out) {
+  elementwise(ctx, WHERRY_FORMULA(ctx, gelu_tanh_backward), {out, dy, x});
 }
 
 void silu(const Context& ctx, const View& x, const View& out) {
   elementwise(ctx, WHERRY_FORMULA(ctx, silu), {out, x});
 }
 
-void silu_backward(const Context& ctx, const View& grad, const View& x, const View& out) {
-  elementwise(ctx, WHERRY_FORMULA(ctx, silu_backward), {out, grad, x});
+void silu_backward(const Context& ctx, const View& dy, const View& x, const View& out) {
+  elementwise(ctx, WHERRY_FORMULA(ctx, silu_backward), {out, dy, x});
 }
 
 void mish(const Context& ctx, const View& x, const View& out) {
   elementwise(ctx, WHERRY_FORMULA(ctx, mish), {out, x});
 }
 
-void mish_backward(const Context& ctx, const View& grad, const View& x, const View& out) {
-  elementwise(ctx, WHERRY_FORMULA(ctx, mish_backward), {out, grad, x});
+void mish_backward(const Context& ctx, const View& dy, const View& x, const View& out) {
+  elementwise(ctx, WHERRY_FORMULA(ctx, mish_backward), {out, dy, x});
 }
 
 void log_sigmoid(const Context& ctx, const View& x, const View& out) {
   elementwise(ctx, WHERRY_FORMULA(ctx, log_sigmoid), {out, x});
 }
 
-void log_sigmoid_backward(const Context& ctx, const View& grad, const View& x, const View& out) {
-  elementwise(ctx, WHERRY_FORMULA(ctx, log_sigmoid_backward), {out, grad, x});
+void log_sigmoid_backward(const Context& ctx, const View& dy, const View& x, const View& out) {
+  elementwise(ctx, WHERRY_FORMULA(ctx, log_sigmoid_backward), {out, dy, x});
 }
 
 void elu(const Context& ctx, const View& x, double alpha, double scale, double input_scale,
@@ -153,20 +155,20 @@ void elu(const Context& ctx, const View& x, double alpha, double scale, double i
               {out, x, Number(alpha), Number(scale), Number(input_scale)});
 }
 
-void elu_backward(const Context& ctx, const View& grad, const View& x, double alpha, double scale,
+void elu_backward(const Context& ctx, const View& dy, const View& x, double alpha, double scale,
                   double input_scale, const View& out) {
   elementwise(ctx, WHERRY_FORMULA(ctx, elu_backward),
-              {out, grad, x, Number(alpha), Number(scale), Number(input_scale)});
+              {out, dy, x, Number(alpha), Number(scale), Number(input_scale)});
 }
 
 void softplus(const Context& ctx, const View& x, double beta, double threshold, const View& out) {
   elementwise(ctx, WHERRY_FORMULA(ctx, softplus), {out, x, Number(beta), Number(threshold)});
 }
 
-void softplus_backward(const Context& ctx, const View& grad, const View& x, double beta,
+void softplus_backward(const Context& ctx, const View& dy, const View& x, double beta,
                        double threshold, const View& out) {
   elementwise(ctx, WHERRY_FORMULA(ctx, softplus_backward),
-              {out, grad, x, Number(beta), Number(threshold)});
+              {out, dy, x, Number(beta), Number(threshold)});
 }
 
 void swiglu(const Context& ctx, const View& gate, const View& up, const View& out) {

@@ -39,10 +39,10 @@ void minimum(const Context& ctx, const View& a, const View& b, const View& out) 
   map_numbers(ctx, kLesser, out, a, b);
 }
 
-void maximum_backward(const Context& ctx, const View& grad, const View& a, const View& b,
+void maximum_backward(const Context& ctx, const View& dy, const View& a, const View& b,
                       const View& out) {
   const auto share = [](auto g, auto x, auto y) { return x < y ? 0 : (x == y ? g / 2 : g); };
-  map_floats(ctx, share, out, grad, a, b);
+  map_floats(ctx, share, out, dy, a, b);
 }
 
 void copysign(const Context& ctx, const View& a, const View& b, const View& out) {

@@ -12,8 +12,14 @@ namespace wherry::kernels::HWY_NAMESPACE {
 
 template <class From, class To>
 HWY_INLINE void through_floats(const From* from, To* to, int64_t count) {
+  constexpr int64_t kAhead = 1024;
   int64_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) store(load(from + i), to + i);
+  for (; i + kLanes <= count; i += kLanes) {
+    // Callers compute on one block and then convert the next, which can be on its way meanwhile.
+    if constexpr (std::is_class_v<From>) __builtin_prefetch(from + i + kAhead);
+    if constexpr (std::is_class_v<To>) __builtin_prefetch(to + i + kAhead);
+    store(load(from + i), to + i);
+  }
   if (i < count) store(load(from + i, count - i), to + i, count - i);
 }
 

@@ -47,22 +47,22 @@ void pow(const Context& ctx, const View& a, const View& b, const View& out) {
   map_floats<kCostly>(ctx, [](auto x, auto y) { return std::pow(x, y); }, out, a, b);
 }
 
-void pow_backward(const Context& ctx, const View& grad, const View& a, const View& b,
+void pow_backward(const Context& ctx, const View& dy, const View& a, const View& b,
                   const View& out) {
   const double exponent = fixed_exponent(b);
   if (exponent == 2) {
-    return map_floats(ctx, [](auto g, auto x) { return g * (2 * x); }, out, grad, a);
+    return map_floats(ctx, [](auto g, auto x) { return g * (2 * x); }, out, dy, a);
   }
   if (exponent == 3) {
-    return map_floats(ctx, [](auto g, auto x) { return g * (3 * (x * x)); }, out, grad, a);
+    return map_floats(ctx, [](auto g, auto x) { return g * (3 * (x * x)); }, out, dy, a);
   }
   if (exponent == 0.5) {
-    return map_floats(ctx, [](auto g, auto x) { return g / (2 * std::sqrt(x)); }, out, grad, a);
+    return map_floats(ctx, [](auto g, auto x) { return g / (2 * std::sqrt(x)); }, out, dy, a);
   }
   const auto slope = [](auto g, auto x, auto y) {
     return y == 0 ? 0 : g * (y * std::pow(x, y - 1));
   };
-  map_floats<kCostly>(ctx, slope, out, grad, a, b);
+  map_floats<kCostly>(ctx, slope, out, dy, a, b);
 }
 
 }  // namespace wherry::kernels

@@ -40,7 +40,11 @@ void normals(const uint32_t* radii, const uint32_t* angles, float mean, float de
 }
 
 void multiply(const float* x, const float* factors, int64_t count, float* out) {
+  constexpr int64_t kAhead = 512;
   for (int64_t i = 0; i < count; i += kLanes) {
+    // The next blocks arrive while their random bits are made.
+    __builtin_prefetch(x + i + kAhead);
+    __builtin_prefetch(out + i + kAhead);
     store(hn::Mul(load(x + i, count - i), load(factors + i, count - i)), out + i, count - i);
   }
 }
