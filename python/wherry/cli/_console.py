@@ -10,9 +10,9 @@ from dataclasses import asdict
 from typing import NoReturn
 
 from tqdm import tqdm
-from wherry.memory import format_size
 
 from wherry.finetune import Listener, Result, Step
+from wherry.memory import format_size
 
 
 class JsonConsole(Listener):

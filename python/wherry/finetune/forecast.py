@@ -6,12 +6,11 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from wherry.memory import format_size
-
 from wherry.finetune import space, speed
 from wherry.finetune.events import Listener
 from wherry.finetune.job import Job
 from wherry.finetune.preparation import Prepared, prepared
+from wherry.memory import format_size
 
 if TYPE_CHECKING:
     from wherry.jit import Plan

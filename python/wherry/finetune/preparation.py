@@ -9,8 +9,6 @@ from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
-from wherry.memory import format_size
-
 import wherry
 from wherry.finetune import budget as budgets
 from wherry.finetune.budget import Fit, Workload
@@ -18,6 +16,7 @@ from wherry.finetune.data import Batches, Dataset, prepare
 from wherry.finetune.events import Listener
 from wherry.finetune.job import Job
 from wherry.finetune.recipe import Schedule, choose_length, choose_schedule
+from wherry.memory import format_size
 from wherry.models import LanguageModel
 from wherry.models.source import Source
 from wherry.tokenizer import Tokenizer

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from wherry.generation import generate
-
 import wherry
 from wherry.finetune.events import Listener
 from wherry.finetune.preparation import Prepared
+from wherry.generation import generate
 
 SAMPLE_TOKENS = 48
 OPENING_TOKENS = 12

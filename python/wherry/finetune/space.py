@@ -8,10 +8,9 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from wherry.memory import format_size
-
 from wherry.finetune.output import CHECKPOINT
 from wherry.finetune.preparation import Prepared
+from wherry.memory import format_size
 from wherry.models.saving import saved_bytes
 from wherry.tokenizer import TOKENIZER_FILES
 

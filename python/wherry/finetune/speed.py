@@ -8,9 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-import wherry.nn.functional as F
-
 import wherry
+import wherry.nn.functional as F
 from wherry.finetune.job import PathLike
 from wherry.models import ModelConfig
 

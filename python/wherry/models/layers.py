@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
-import wherry.nn.functional as F
-
 import wherry
+import wherry.nn.functional as F
 from wherry import Tensor, _ops, nn
 from wherry.models.cache import KVCache
 

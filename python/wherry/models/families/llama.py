@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-import wherry.nn.functional as F
-
 import wherry
+import wherry.nn.functional as F
 from wherry import Tensor, nn
 from wherry.models.base import Family, LanguageModel
 from wherry.models.cache import KVCache

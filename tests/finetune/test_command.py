@@ -1,0 +1,146 @@
+"""The command line, and the budget of a whole process."""
+
+import io
+import json
+import os
+import re
+
+import pytest
+from model_folders import assert_same_logits, reference
+
+import wherry
+from wherry import models
+from wherry.checkpoint.tensor_file import Outgoing, write_tensors
+from wherry.cli import main
+from wherry.finetune import Job
+from wherry.models.families import FAMILIES, read_config
+from wherry.tokenizer import Tokenizer
+
+MIB = 1 << 20
+
+
+def finish(process):
+    """Standard output as JSON rows, standard error, and the exit status."""
+    output, errors = process.communicate()
+    return [json.loads(line) for line in output.splitlines()], errors, process.returncode
+
+
+@pytest.fixture(scope="module")
+def large_model(tmp_path_factory):
+    """A Llama of 7M parameters: 81 MiB with AdamW's state."""
+    folder = tmp_path_factory.mktemp("large")
+    settings = {
+        "model_type": "llama",
+        "vocab_size": 8192,
+        "hidden_size": 256,
+        "intermediate_size": 1024,
+        "num_hidden_layers": 3,
+        "num_attention_heads": 4,
+    }
+    (folder / "config.json").write_text(json.dumps(settings))
+    Tokenizer.of_bytes().save(folder)
+    wherry.manual_seed(0)
+    shapes = FAMILIES["llama"].build(read_config(folder), wherry.float32).named_parameters()
+    values = {name: wherry.randn(p.shape) * 0.02 + (p.ndim == 1) for name, p in shapes}
+    write_tensors(
+        folder / "model.safetensors",
+        {n: Outgoing.of(v, wherry.bfloat16) for n, v in values.items()},
+    )
+    return folder
+
+
+def test_help_imports_nothing_heavy(run_python):
+    code = """
+import contextlib, sys
+from wherry.cli import COMMANDS, main
+for words in ([], *([name] for name in COMMANDS)):
+    with contextlib.suppress(SystemExit):
+        main([*words, "--help"])
+print(sorted({"numpy", "wherry._C", "tokenizers", "huggingface_hub"} & set(sys.modules)))
+"""
+    output = run_python(code)
+    assert "--save-every" in output
+    assert output.splitlines()[-1] == "[]"
+
+
+def test_default_text_is_learned_and_shown(tmp_path, capsys):
+    assert main(["finetune", "--model", "tiny", "--steps", "5", "--out", str(tmp_path)]) == 0
+    output, errors = capsys.readouterr()
+    before, after = re.search(r"held-out loss (\S+) before, (\S+) after", output).groups()
+    assert float(after) < float(before) - 0.3
+    assert re.search("actual peak .* predicted", output)
+    assert "sample\n" in output
+    assert "5/5" in errors
+
+
+def test_errors_are_one_line(tmp_path, capsys):
+    for arguments, message in [
+        (["--memory", "2"], "2GiB"),
+        (["--model", "./absent"], "no model folder './absent'"),
+        (["--data", "absent.csv"], "absent.csv"),
+        (["--profile", "absent/trace.json"], "--profile"),
+    ]:
+        assert main(["finetune", "--model", "tiny", "--out", str(tmp_path), *arguments]) == 1
+        (line,) = capsys.readouterr().err.splitlines()
+        assert line.startswith("wherry: error: ") and message in line
+
+
+def test_plan_shows_an_example_and_writes_nothing(chats, tmp_path, capsys):
+    assert (
+        main(["plan", "--model", "tiny", "--data", str(chats), "--out", str(tmp_path / "o")]) == 0
+    )
+    output = capsys.readouterr().out
+    assert re.search(r"assistant\n *\[\[ab<\|im_end\|>\]\]", output)
+    for word in ("predicted peak", "disk ", "time ", "optimizer state"):
+        assert word in output
+    assert not os.listdir(tmp_path)
+
+
+def test_plan_prints_any_example_in_an_ascii_terminal(tmp_path, monkeypatch):
+    (tmp_path / "a.txt").write_text("Zoë rows", "utf-8")
+    monkeypatch.setattr("sys.stdout", out := io.TextIOWrapper(io.BytesIO(), "ascii"))
+    assert main(["plan", "--model", "tiny", "--data", str(tmp_path / "a.txt")]) == 0
+    assert b"o? rows" in out.buffer.getvalue()
+
+
+def test_smallest_budget_holds_in_memory_and_on_disk(start, large_model, text, disk_path):
+    def finetune(out, *options):
+        job = ("--model", large_model, "--data", text, "--steps", 2, "--batch", 2, "--length", 64)
+        return finish(start("finetune", *job, "--json", "--out", disk_path / out, *options))
+
+    runs = []
+    for out, options in (("a", ()), ("b", ("--offload", disk_path / "scratch", "--save-every", 1))):
+        _, errors, status = finetune(out, "--memory", "20MiB", *options)
+        assert status == 1 and not (disk_path / out).exists()
+        minimum = int(re.search(r"--memory (\d+)MiB", errors)[1])
+        rows, errors, status = finetune(out, "--memory", f"{minimum}MiB", *options)
+        assert status == 0, errors
+        assert rows[-1]["peak_bytes"] <= rows[-1]["predicted_peak_bytes"] <= minimum * MIB
+        runs.append((minimum, [row["loss"] for row in rows[:-1]] + [rows[-1]["eval_loss_after"]]))
+    (in_memory, expected), (on_disk, losses) = runs
+    assert on_disk < in_memory - 30
+    assert losses == pytest.approx(expected, abs=1e-4)
+    assert not os.listdir(disk_path / "scratch")
+
+
+def test_profile_holds_the_steps_after_the_first(train, tmp_path):
+    train(steps=5, profile=tmp_path / "trace.json")
+    names = [
+        event["name"] for event in json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    ]
+    assert sum(name.startswith("ProfilerStep#") for name in names) == 3
+    assert "linear" in names
+
+
+@pytest.mark.network
+def test_distilgpt2_learns_the_default_text_and_loads_in_transformers(start, tmp_path):
+    try:
+        models.resolve(Job.model)
+    except OSError as error:
+        pytest.skip(str(error))
+    short = ("--steps", 4, "--batch", 2, "--length", 64, "--held-out", 0.002)
+    rows, errors, status = finish(start("finetune", *short, "--json", "--out", tmp_path))
+    assert status == 0, errors
+    assert rows[-1]["eval_loss_after"] < rows[-1]["eval_loss_before"]
+    assert rows[-1]["peak_bytes"] <= rows[-1]["predicted_peak_bytes"]
+    assert_same_logits(models.from_pretrained(tmp_path), reference(tmp_path), 1e-3)
