@@ -10,6 +10,11 @@ namespace {
 
 constexpr std::array<std::string_view, 3> kPhases{"forward", "backward", "optimizer"};
 
+// An arrow ends on the innermost span at its time. These nanoseconds put that time inside the op
+// and before its children, however a reader breaks ties.
+constexpr int64_t kFlowDelay = 1;
+constexpr int64_t kChildDelay = 2;
+
 // Empty for an op that the table lacks.
 std::vector<std::string_view> attr_names_of(Name op) {
   std::vector<std::string_view> names;
@@ -80,7 +85,8 @@ void TraceWriter::write_op(int64_t thread) {
 
   const auto child = [&](std::string_view part, std::string_view category, int64_t begin,
                          int64_t end) {
-    if (begin == end) return;
+    begin = std::max(begin, op_.begin + kChildDelay);
+    if (begin >= end) return;
     const std::string name = std::string(to_string(op_.op)).append(part);
     write_span({name, category, {}, begin, end}, thread);
   };
@@ -137,10 +143,9 @@ void TraceWriter::write_flows(int64_t thread) {
 void TraceWriter::write_flow(std::string_view name, Source& from, int64_t thread) {
   if (from.time < 0 || from.time >= op_.begin) return;
   ++flows_;
-  // A nanosecond in, so that each end lies inside its op however a reader breaks ties.
-  open_event("s", from.thread, from.time + 1);
+  open_event("s", from.thread, from.time + kFlowDelay);
   out_.add(",\"id\":", flows_, ",\"cat\":", Quoted{name}, ",\"name\":", Quoted{name}, "}");
-  open_event("f", thread, op_.begin + 1);
+  open_event("f", thread, op_.begin + kFlowDelay);
   out_.add(",\"id\":", flows_, ",\"cat\":", Quoted{name}, ",\"name\":", Quoted{name},
            ",\"bp\":\"e\"}");
   from.time = -1;

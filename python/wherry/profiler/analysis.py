@@ -14,7 +14,7 @@ from wherry.profiler.trace_file import Trace, read_section
 K = TypeVar("K", bound=Hashable)
 G = TypeVar("G", bound=Hashable)
 
-STEP, USER, READER = "step", "user", "Dataloader"
+STEP, USER, READER = "ProfilerStep", "UserDefined", "Dataloader"
 PHASES = {"forward": "Forward", "backward": "Backward", "optimizer": "Optimization"}
 
 
@@ -68,6 +68,11 @@ class SpanKey(NamedTuple):
     name: str
     kind: str  # STEP, USER, READER, or the category of the engine's own work.
 
+    @property
+    def title(self) -> str:
+        """Its row in the overview."""
+        return self.kind if self.kind in (STEP, USER, READER) else f"{self.kind}: {self.name}"
+
 
 def grouped(times: Mapping[K, Times], group_of: Callable[[K], G | None]) -> dict[G, Times]:
     """Merges the entries of each group, and leaves out those of none."""
@@ -104,7 +109,7 @@ class Analysis:
                 self._add(event)
             except fields.MALFORMED as error:
                 raise fields.malformed(trace, "traceEvents", index, error) from None
-        # For each kind of span, the time during which any was open.
+        # For each title, the time during which any was open.
         self.covered = {kind: _covered(spans) for kind, spans in self._extents.items()}
         self._extents.clear()
         self._known_ops.clear()
@@ -144,7 +149,8 @@ class Analysis:
         if kind == "user_annotation":
             kind = READER if event.get("args", {}).get("Type") == READER else USER
             if name.startswith("ProfilerStep#"):
-                kind, name = STEP, "ProfilerStep"
+                kind = name = STEP
                 self.steps.append((begin, begin + duration))
-        self.spans[SpanKey(fields.count(event["tid"]), name, kind)].add_call(duration)
-        self._extents[kind].append((begin, begin + duration))
+        key = SpanKey(fields.count(event["tid"]), name, kind)
+        self.spans[key].add_call(duration)
+        self._extents[key.title].append((begin, begin + duration))

@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 
 E = TypeVar("E", bound=Enum)
 _UNITS = {"s": 1e9, "ms": 1e6, "us": 1e3, "ns": 1.0}
-_KIND_TITLES = {STEP: "ProfilerStep", USER: "UserDefined"}
 
 
 class SortedKeys(Enum):
@@ -122,10 +121,10 @@ class _Tables:
     def overview(self) -> str:
         analysis = self.result.analysis
         ops = grouped(analysis.ops, lambda op: "").get("", Times())
-        spans = grouped(analysis.spans, lambda span: span.kind)
+        spans = grouped(analysis.spans, lambda span: span.title)
         rows: list[tuple[str, object, int]] = [
-            (_KIND_TITLES.get(kind, kind), spans[kind].calls, time)
-            for kind, time in sorted(analysis.covered.items(), key=lambda i: (i[0] != STEP, i[0]))
+            (title, spans[title].calls, time)
+            for title, time in sorted(analysis.covered.items(), key=lambda i: (i[0] != STEP, i[0]))
         ]
         rows[1:1] = [
             ("Operator", ops.calls, ops.total),

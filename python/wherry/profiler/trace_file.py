@@ -20,9 +20,8 @@ PathLike = str | os.PathLike[str]
 
 MAX_TRACE_BYTES = 4 << 30
 MAX_VALUE_CHARS = 16 << 20
-_PIECE = 1 << 20
+_PIECE = 1 << 18
 _SPACE = re.compile(r"[ \t\r\n]*")
-_COMMA = re.compile(r"[ \t\r\n]*,[ \t\r\n]*")
 
 
 class TraceError(ValueError):
@@ -110,12 +109,14 @@ class _Cursor:
         self._text = ""
         self._at = 0
         self._passed = 0
+        self._is_fresh = False
 
     def _read_more(self) -> bool:
         piece = next(self._pieces, "")
         if piece:
             self._passed += self._at
             self._text, self._at = self._text[self._at :] + piece, 0
+            self._is_fresh = True
         return bool(piece)
 
     def _broken(self, at: int, why: str) -> TraceError:
@@ -162,11 +163,23 @@ class _Cursor:
             self.take("]")
             return
         while True:
-            yield self.value()
-            if comma := _COMMA.match(self._text, self._at):
-                self._at = comma.end()
-            elif self.take(",]") == "]":
+            yield from self._whole_lines() or [self.value()]
+            if self.take(",]") == "]":
                 return
+
+    def _whole_lines(self) -> list[Any]:
+        """Once for each piece, tries to decode all its items in one call, which is much faster."""
+        if not self._is_fresh:
+            return []
+        self._is_fresh = False
+        end = self._text.rfind("},\n", self._at) + 1
+        try:
+            values: list[Any] = json.loads(f"[{self._text[self._at : end]}]")
+        except (ValueError, RecursionError):
+            return []
+        if values:
+            self._at = end
+        return values
 
     def expect_end(self) -> None:
         if self.peek():

@@ -119,7 +119,7 @@ class Charts {
     return {
       shapes,
       font: { family: "system-ui, sans-serif", size: 12, color: "#1d2733" },
-      margin: { l: 64, r: 170, t: 12, b: 26, autoexpand: false },
+      margin: { l: 64, r: 190, t: 12, b: 26, autoexpand: false },
       xaxis: { range: [from, to], ticksuffix: " ms", exponentformat: "none", showgrid: false },
       yaxis: { title: { text: `${quantity} (${this.unit.name})` }, fixedrange: true, rangemode: "tozero" },
     };

@@ -28,6 +28,11 @@ function formatTime(ns) {
   return `${formatNumber(ns / 1000 ** power)} ${["ns", "µs", "ms", "s"][power]}`;
 }
 
+// A file's name with its folder; the cell's tooltip has the whole path.
+function shortened(key, text) {
+  return key === "source" ? text.split("/").slice(-2).join("/") : text;
+}
+
 // A column is [key, title], with a third entry, its format, if it holds numbers.
 function showTable(box, allColumns, rows, sortKey, count = rows.length) {
   const columns = allColumns.filter(([key]) => rows.some((row) => row[key]));
@@ -48,9 +53,10 @@ function showTable(box, allColumns, rows, sortKey, count = rows.length) {
     for (const row of rows.slice(0, SHOWN_ROWS)) {
       const line = element(body, "tr");
       for (const [key, , format] of columns) {
-        const cell = element(line, "td", format ? (row[key] ? format(row[key]) : "") : row[key]);
+        const value = row[key];
+        const cell = element(line, "td", format ? (value ? format(value) : "") : shortened(key, value));
         if (format) cell.className = "number";
-        else cell.title = row[key];
+        else cell.title = value;
       }
     }
     if (count === 0) element(box, "p", "Nothing was recorded.");
