@@ -6,7 +6,10 @@ import sys
 import pytest
 
 import wherry
+from wherry.checkpoint.tensor_file import Outgoing, write_tensors
 from wherry.finetune import Job, Listener
+from wherry.models.families import FAMILIES, read_config
+from wherry.tokenizer import Tokenizer
 
 
 class Recorder(Listener):
@@ -48,6 +51,30 @@ def chats(tmp_path_factory):
     rows = ({"prompt": f"{n}?", "completion": "ab" * (1 + n % 11)} for n in range(26))
     path.write_text("\n".join(map(json.dumps, rows)))
     return path
+
+
+@pytest.fixture(scope="session")
+def large_model(tmp_path_factory):
+    """A Llama of 7M parameters: 81 MiB with AdamW's state."""
+    folder = tmp_path_factory.mktemp("large")
+    settings = {
+        "model_type": "llama",
+        "vocab_size": 8192,
+        "hidden_size": 256,
+        "intermediate_size": 1024,
+        "num_hidden_layers": 3,
+        "num_attention_heads": 4,
+    }
+    (folder / "config.json").write_text(json.dumps(settings))
+    Tokenizer.of_bytes().save(folder)
+    wherry.manual_seed(0)
+    shapes = FAMILIES["llama"].build(read_config(folder), wherry.float32).named_parameters()
+    values = {name: wherry.randn(p.shape) * 0.02 + (p.ndim == 1) for name, p in shapes}
+    write_tensors(
+        folder / "model.safetensors",
+        {n: Outgoing.of(v, wherry.bfloat16) for n, v in values.items()},
+    )
+    return folder
 
 
 @pytest.fixture

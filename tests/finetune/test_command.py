@@ -8,13 +8,9 @@ import re
 import pytest
 from model_folders import assert_same_logits, reference
 
-import wherry
 from wherry import models
-from wherry.checkpoint.tensor_file import Outgoing, write_tensors
 from wherry.cli import main
 from wherry.finetune import Job
-from wherry.models.families import FAMILIES, read_config
-from wherry.tokenizer import Tokenizer
 
 MIB = 1 << 20
 
@@ -23,30 +19,6 @@ def finish(process):
     """Standard output as JSON rows, standard error, and the exit status."""
     output, errors = process.communicate()
     return [json.loads(line) for line in output.splitlines()], errors, process.returncode
-
-
-@pytest.fixture(scope="module")
-def large_model(tmp_path_factory):
-    """A Llama of 7M parameters: 81 MiB with AdamW's state."""
-    folder = tmp_path_factory.mktemp("large")
-    settings = {
-        "model_type": "llama",
-        "vocab_size": 8192,
-        "hidden_size": 256,
-        "intermediate_size": 1024,
-        "num_hidden_layers": 3,
-        "num_attention_heads": 4,
-    }
-    (folder / "config.json").write_text(json.dumps(settings))
-    Tokenizer.of_bytes().save(folder)
-    wherry.manual_seed(0)
-    shapes = FAMILIES["llama"].build(read_config(folder), wherry.float32).named_parameters()
-    values = {name: wherry.randn(p.shape) * 0.02 + (p.ndim == 1) for name, p in shapes}
-    write_tensors(
-        folder / "model.safetensors",
-        {n: Outgoing.of(v, wherry.bfloat16) for n, v in values.items()},
-    )
-    return folder
 
 
 def test_help_imports_nothing_heavy(run_python):

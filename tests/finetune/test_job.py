@@ -132,6 +132,7 @@ def test_too_little_disk_is_refused_with_the_amount(train, monkeypatch):
         ({"steps": 1.5}, "--steps"),
         ({"lr": float("nan")}, "--lr"),
         ({"dropout": 1}, "--dropout"),
+        ({"precision": "fp16"}, "--precision must be fp32 or bf16"),
         ({"steps": 1, "epochs": 1}, "not both"),
         ({"lora_alpha": 8}, "need --lora"),
     ],
@@ -141,6 +142,7 @@ def test_bad_options(options, message):
         Job(**options)
 
 
+@pytest.mark.filterwarnings("ignore:autocast")
 @pytest.mark.parametrize("options", [{"precision": "bf16"}, {"optimizer": "adamw8bit"}])
 @pytest.mark.parametrize("lora", [None, 64])
 def test_cheaper_arithmetic_and_state_follow_the_float32_run(train, options, lora):

@@ -25,16 +25,23 @@ def weights(folder):
     return (folder / "model.safetensors").read_bytes()
 
 
-@pytest.mark.parametrize(("number", "lora"), [(signal.SIGINT, None), (signal.SIGTERM, 4)])
-def test_signal_saves_and_resuming_is_bit_identical(train, tmp_path, number, lora):
-    unbroken = train("a", dropout=0.1, lora=lora)
+@pytest.mark.parametrize(
+    ("number", "options"),
+    [
+        (signal.SIGINT, {}),
+        (signal.SIGTERM, {"lora": 4}),
+        (signal.SIGTERM, {"optimizer": "adamw8bit"}),
+    ],
+)
+def test_signal_saves_and_resuming_is_bit_identical(train, tmp_path, number, options):
+    unbroken = train("a", dropout=0.1, **options)
     handler = signal.getsignal(number)
     with pytest.raises(Interrupted, match="after step 2.*--resume"):
-        train("b", send(number, at=2), dropout=0.1, lora=lora)
+        train("b", send(number, at=2), dropout=0.1, **options)
     assert signal.getsignal(number) is handler
     with pytest.raises(FileExistsError, match="--resume .* --restart"):
         train("b")
-    resumed = train("b", dropout=0.1, lora=lora, resume=True)
+    resumed = train("b", dropout=0.1, resume=True, **options)
     assert resumed.losses == unbroken.losses[2:]
     assert resumed.result.eval_loss_before == unbroken.result.eval_loss_before
     assert weights(tmp_path / "a") == weights(tmp_path / "b")
@@ -96,15 +103,25 @@ def test_second_run_on_one_folder_is_refused(train):
     assert len(train(steps=1, after_step=intrude).steps) == 1
 
 
-@pytest.mark.parametrize("kills", [3, pytest.param(50, marks=pytest.mark.slow)])
-def test_kill_at_random_moments(start, text, disk_path, kills):
-    steps = 4 * kills
+@pytest.mark.parametrize(
+    ("kills", "offload"),
+    [
+        (3, False),
+        pytest.param(50, False, marks=pytest.mark.slow),
+        pytest.param(6, True, marks=pytest.mark.slow),
+    ],
+)
+def test_kill_at_random_moments(start, text, large_model, disk_path, kills, offload):
+    steps, longest_wait = (3 * kills, 0.6) if offload else (5 * kills, 0.05)
+    model, budget = "tiny", ("--memory", "256MiB")
+    if offload:
+        model, budget = large_model, ("--memory", "128MiB", "--offload", disk_path / "scratch")
 
     def launch(out):
         return start(
-            *("finetune", "--model", "tiny", "--data", text, "--out", disk_path / out, "--json"),
+            *("finetune", "--model", model, "--data", text, "--out", disk_path / out, "--json"),
             *("--steps", steps, "--batch", 4, "--length", 32, "--dropout", 0.1, "--threads", 2),
-            *("--memory", "256MiB", "--save-every", 1, "--resume"),
+            *(*budget, "--save-every", 1, "--resume"),
         )
 
     def finish(out):
@@ -118,7 +135,7 @@ def test_kill_at_random_moments(start, text, disk_path, kills):
         process = launch("broken")
         # Saves take most of such a run's time, so most kills land in one.
         assert process.stdout.readline(), process.stderr.read()
-        time.sleep(generator.uniform(0, 0.05))
+        time.sleep(generator.uniform(0, longest_wait))
         process.kill()
         process.wait()
     assert finish("broken") == finish("unbroken")

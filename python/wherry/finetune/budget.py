@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import mmap
 import os
 from collections import Counter
 from dataclasses import dataclass
@@ -25,9 +26,9 @@ if TYPE_CHECKING:
 MIB = 1 << 20
 # The rest is left to other programs, and to the page cache.
 FREE_MEMORY_SHARE = 0.8
-# What the process gains between planning and its last step: logs, plans for more shapes, and
-# the blocks that loading and saving pass through.
-RUNNING_BYTES = 12 * MIB
+# What the process gains between planning and its last step: logs, the progress bar, and the
+# blocks that loading and saving pass through.
+RUNNING_BYTES = 8 * MIB
 
 
 @dataclass(frozen=True)
@@ -42,18 +43,39 @@ class Workload:
 
 
 @dataclass(frozen=True)
+class Cost:
+    """A plan's figures. Keeping the plan itself would pin megabytes for each width."""
+
+    peak_bytes: int
+    disk_bytes: int
+    flops: float
+    bytes_moved: float
+    disk_traffic: int
+    text: str
+
+    @staticmethod
+    def of(plan: Plan) -> Cost:
+        traffic = plan.read_bytes + plan.written_bytes
+        return Cost(
+            plan.peak_bytes, plan.disk_bytes, plan.flops, plan.bytes_moved, traffic, str(plan)
+        )
+
+
+@dataclass(frozen=True)
 class Fit:
     trainer: Trainer
     on_disk: bool
-    #: The step's plan for each width, and the evaluation's.
-    plans: dict[int, Plan]
-    eval_plans: dict[int, Plan]
-    peak_bytes: int
+    #: What a step costs at each width, and an evaluation.
+    steps: dict[int, Cost]
+    evaluations: dict[int, Cost]
+
+    @property
+    def peak_bytes(self) -> int:
+        return max(cost.peak_bytes for cost in (*self.steps.values(), *self.evaluations.values()))
 
     @property
     def disk_bytes(self) -> int:
-        plans = (*self.plans.values(), *self.eval_plans.values())
-        return max((plan.disk_bytes for plan in plans), default=0)
+        return max(cost.disk_bytes for cost in (*self.steps.values(), *self.evaluations.values()))
 
 
 def choose_budget(job: Job) -> int:
@@ -76,10 +98,21 @@ def _trainer(job: Job, source: Source, budget: int, on_disk: bool) -> Trainer:
 
 def _try(job: Job, source: Source, work: Workload, budget: int, on_disk: bool) -> Fit:
     trainer = _trainer(job, source, budget, on_disk)
-    plans = {w: trainer.plan_step(work.rows, w, work.lr) for w in sorted(work.widths)[::-1]}
-    eval_plans = {w: trainer.plan_evaluation(work.eval_rows, w) for w in work.eval_widths}
-    peaks = [plan.peak_bytes for plan in (*plans.values(), *eval_plans.values())]
-    return Fit(trainer, on_disk, plans, eval_plans, min(budget, max(peaks) + RUNNING_BYTES))
+
+    def step(width: int) -> Cost:
+        return Cost.of(trainer.plan_step(work.rows, width, work.lr))
+
+    def evaluation(width: int) -> Cost:
+        return Cost.of(trainer.plan_evaluation(work.eval_rows, width))
+
+    # The planner sees what is resident, so the process is made as large as it will become.
+    with mmap.mmap(-1, RUNNING_BYTES, mmap.MAP_PRIVATE | mmap.MAP_POPULATE):
+        # The widest goes first, so that a refusal names the true minimum; and last, so that its
+        # peak counts the memory of the other plans.
+        steps = {width: step(width) for width in sorted(work.widths, reverse=True)}
+        evaluations = {width: evaluation(width) for width in sorted(work.eval_widths, reverse=True)}
+        steps[max(steps)] = step(max(steps))
+    return Fit(trainer, on_disk, steps, evaluations)
 
 
 def _refusal(job: Job, budget: int, minimum: int, reason: str) -> wherry.BudgetError:
@@ -113,7 +146,7 @@ def fit(job: Job, source: Source, work: Workload, budget: int, used: int) -> Fit
         try:
             found = _try(job, source, work, budget, on_disk)
         except wherry.BudgetError as error:
-            minimum = error.minimum_bytes + RUNNING_BYTES
+            minimum = error.minimum_bytes
             reason = "\n".join(str(error).splitlines()[1:2])
         else:
             if used <= budget:

@@ -4,16 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from wherry.finetune import space, speed
+from wherry.finetune.budget import Cost
 from wherry.finetune.events import Listener
 from wherry.finetune.job import Job
 from wherry.finetune.preparation import Prepared, prepared
 from wherry.memory import format_size
-
-if TYPE_CHECKING:
-    from wherry.jit import Plan
 
 
 @dataclass(frozen=True)
@@ -41,8 +38,8 @@ def format_duration(seconds: float) -> str:
     return f"{seconds:.3g} seconds"
 
 
-def _mean_seconds(rates: speed.Speed, plans: dict[int, Plan], widths: Counter[int]) -> float:
-    total = sum(count * rates.seconds(plans[width]) for width, count in widths.items())
+def _mean_seconds(rates: speed.Speed, costs: dict[int, Cost], widths: Counter[int]) -> float:
+    total = sum(count * rates.seconds(costs[width]) for width, count in widths.items())
     return total / max(1, widths.total())
 
 
@@ -50,12 +47,12 @@ def _times(ready: Prepared) -> tuple[float, float]:
     job, work, fit, steps = ready.job, ready.work, ready.fit, ready.schedule.steps
     tokens = min(job.batch, work.rows) * work.widths.most_common(1)[0][0]
     rates = speed.measure(ready.source.config, tokens, job.offload if fit.on_disk else None)
-    step = _mean_seconds(rates, fit.plans, work.widths)
+    step = _mean_seconds(rates, fit.steps, work.widths)
     # Each epoch's last batch may be a small one.
     unused = len(ready.batches) - len(ready.dataset.train) / work.rows
     full_steps = steps - unused * (steps // len(ready.batches))
     held_out = len(ready.dataset.held_out) / max(1, work.eval_rows)
-    evaluation = held_out * _mean_seconds(rates, fit.eval_plans, work.eval_widths)
+    evaluation = held_out * _mean_seconds(rates, fit.evaluations, work.eval_widths)
     evaluations = 2 + (max(0, steps - 1) // job.eval_every if job.eval_every else 0)
     return step, full_steps * step + evaluations * evaluation
 
@@ -67,14 +64,14 @@ def forecast(job: Job, listener: Listener) -> Forecast:
         disk = sum(need.bytes for need in needs)
         parts = ", ".join(f"{need.purpose} {format_size(need.bytes)}" for need in needs)
         step_seconds, seconds = _times(ready)
-        widest = max(ready.fit.plans)
+        widest = max(ready.fit.steps)
         lines = [
             *ready.summary(),
             f"disk      {format_size(disk)}: {parts}",
             f"time      about {format_duration(seconds)}, {format_duration(step_seconds)} a step",
             "",
             f"The largest step, of {ready.work.rows} x {widest} tokens:",
-            str(ready.fit.plans[widest]),
+            ready.fit.steps[widest].text,
             "",
             ready.dataset.describe(ready.tokenizer),
         ]

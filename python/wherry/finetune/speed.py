@@ -6,15 +6,12 @@ import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import wherry
 import wherry.nn.functional as F
+from wherry.finetune.budget import Cost
 from wherry.finetune.job import PathLike
 from wherry.models import ModelConfig
-
-if TYPE_CHECKING:
-    from wherry.jit import Plan
 
 PROBE_SECONDS = 0.3
 
@@ -25,10 +22,10 @@ class Speed:
     memory_bytes: float
     disk_bytes: float
 
-    def seconds(self, plan: Plan) -> float:
-        compute = plan.flops / self.flops + plan.bytes_moved / self.memory_bytes
+    def seconds(self, cost: Cost) -> float:
+        compute = cost.flops / self.flops + cost.bytes_moved / self.memory_bytes
         # Disk traffic overlaps the arithmetic.
-        return max(compute, (plan.read_bytes + plan.written_bytes) / self.disk_bytes)
+        return max(compute, cost.disk_traffic / self.disk_bytes)
 
 
 def _seconds(work: Callable[[], object]) -> float:
