@@ -138,9 +138,8 @@ def two_hosts():
 def test_two_hosts_over_tcp_give_the_same_losses(data, expected, tmp_path, two_hosts):
     # It stands in for ssh, and gives the second namespace a host name of its own.
     agent = tmp_path / "agent"
-    agent.write_text(
-        f'#!/bin/sh\nshift\nexec ip netns exec {two_hosts[1]} unshare --uts sh -c "hostname b; $*"\n'
-    )
+    enter = f"ip netns exec {two_hosts[1]} unshare --uts"
+    agent.write_text(f'#!/bin/sh\nshift\nexec {enter} sh -c "hostname b; $*"\n')
     agent.chmod(0o755)
     hosts = ["--host", "10.77.0.1,10.77.0.2", "--mca", "plm_rsh_agent", agent]
     words = [*hosts, "--mca", "btl", "self,tcp", "-n", 2, *command(data, tmp_path / "out")]
