@@ -23,6 +23,7 @@ from wherry.distributed.process_group import gather_values, member
 from wherry.distributed.sharded import ShardedOptimizer, state_shard
 
 _DONE = (-1, 0, 0)
+_ERRORS = (CheckpointError, FileNotFoundError, OSError, ValueError, TypeError, FloatingPointError)
 
 
 @dataclass(frozen=True)
@@ -59,16 +60,16 @@ def _entries(optimizer: ShardedOptimizer) -> list[_Entry]:
 
 
 def _led(work: Callable[[], Any]) -> Any:
-    """Runs `work` on rank 0, and gives every rank its result, or an error if it failed."""
+    """Runs `work` on rank 0, and gives every rank its result, or its kind of error."""
     if member().rank != 0:
         problem, result = gather_values(None)[0]
         if problem is not None:
-            raise CheckpointError(f"rank 0 failed: {problem}")
+            raise _ERRORS[problem](f"on rank 0: {result}")
         return result
     try:
         result = work()
-    except (OSError, ValueError, TypeError, FloatingPointError, CheckpointError) as error:
-        gather_values([str(error), None])
+    except _ERRORS as error:
+        gather_values([[isinstance(error, kind) for kind in _ERRORS].index(True), str(error)])
         raise
     gather_values([None, result])
     return result

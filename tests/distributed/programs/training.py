@@ -114,7 +114,7 @@ train(alone, RULES[1](alone.parameters()), clipper(alone), slice(None))
 assert_same(on_disk, alone)
 assert {t._state for t in sharded.state[on_disk[2].weight].values() if t.ndim} == {"disk"}
 
-with pytest.raises(wherry.checkpoint.CheckpointError, match="checkpoint"):
+with pytest.raises(FileNotFoundError, match="holds no checkpoint"):
     dist.checkpoint.load(f"{folder}/absent", resumed, again)
 with pytest.raises(TypeError, match="Adafactor cannot be sharded"):
     dist.ShardedOptimizer(optim.Adafactor(make_model().parameters()))
