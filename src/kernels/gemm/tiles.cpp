@@ -62,7 +62,10 @@ class Sums {
       const Floats left = splat(cell);
 #pragma GCC unroll 4
       for (int v = 0; v < kWidth; ++v) add_product(left, right[v], sums_[row][v]);
+      hold(left);
     }
+#pragma GCC unroll 4
+    for (int v = 0; v < kWidth; ++v) hold(right[v]);
   }
 
   HWY_INLINE void finish(const Block& block, const Tile& tile) {
@@ -85,14 +88,23 @@ class Sums {
   }
 
  private:
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+  // In an unrolled loop, GCC moves sums into the registers of factors that have just died, and
+  // spills one. These two leave it no choice. Highway 1.0 also has no target with AVX-512 BF16.
+  static HWY_INLINE void hold(Floats factor) { asm volatile("" : : "v"(factor.raw)); }
   static HWY_INLINE void add_product(Floats a, Floats b, Floats& sum) {
     if constexpr (kCell == Cell::Float) {
-      sum = hn::MulAdd(a, b, sum);
+      asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
     } else {
-      // Highway 1.0 has no target with this instruction.
-      asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+      asm volatile("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
     }
   }
+#else
+  static HWY_INLINE void hold(Floats /*factor*/) {}
+  static HWY_INLINE void add_product(Floats a, Floats b, Floats& sum) {
+    sum = hn::MulAdd(a, b, sum);
+  }
+#endif
 
   Floats sums_[kRows][kWidth];
 };
