@@ -86,11 +86,14 @@ def gpt2(args):
         profilers.append(everything_on())
         on.append(step_time(step, 1, profilers[-1]))
     resident, rows = wherry.memory.resident_peak(), profilers[-1].peak()
+    events = list(profilers[-1].events())
+    added = [100 * (a / b - 1) for a, b in zip(on, off)]
     return {
-        "off_s": off,
-        "on_s": on,
-        "added_percent": 100 * (min(on) / min(off) - 1),
-        "ops": sum(event.get("cat") == "cpu_op" for event in profilers[-1].events()),
+        "step_s": statistics.median(off),
+        "added_percent_quartiles": statistics.quantiles(added),
+        "measuring_the_process_s": sum(e["dur"] for e in events if e.get("cat") == "profiler")
+        / 1e6,
+        "ops": sum(event.get("cat") == "cpu_op" for event in events),
         "tensor_rows_minus_peak": rows.tensors().total - wherry.memory.peak(),
         "all_rows_over_resident_peak": rows.total / resident,
     }
@@ -142,7 +145,7 @@ def main():
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("checks", nargs="*", metavar="CHECK")
-    parser.add_argument("--rounds", type=int, default=3, help="pairs of gpt2 steps")
+    parser.add_argument("--rounds", type=int, default=5, help="pairs of gpt2 steps, at least 2")
     parser.add_argument("--here", action="store_true", help=argparse.SUPPRESS)
     args, size = parser.parse_known_args()
     args.size = size
