@@ -7,8 +7,17 @@ is built.
 import importlib.util
 import sys
 from pathlib import Path
+from types import ModuleType
 
 from nanobind.stubgen import StubGen
+
+
+def hide_package() -> None:
+    """Signatures name the package's modules. StubGen must find those without importing them."""
+    root = Path(__file__).resolve().parent.parent / "python"
+    for path in root.glob("wherry/**/*.py"):
+        name = ".".join(path.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
+        sys.modules[name] = ModuleType(name)
 
 
 def main(extension: str, stub: str) -> None:
@@ -17,6 +26,8 @@ def main(extension: str, stub: str) -> None:
         raise SystemExit(f"{extension} is not an extension module")
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
+    hide_package()
+    sys.modules[spec.name] = module
     generator = StubGen(module, include_private=True, quiet=True)
     generator.put(module)
     Path(stub).write_text(generator.get())
