@@ -38,6 +38,8 @@ def test_kernel_writes_all_of_its_outputs_and_nothing_else(name):
 
 
 def assert_close_across_threads(case, results, alone):
+    # The planner cuts elementwise ops into tiles, which must not change a bit.
+    assert not case.schema.elementwise, f"{case} depends on the number of threads"
     for layout, *both in zip(inferred(case)[0], results, alone):
         if layout:
             a, b = (torch.tensor(bits).view(torch_dtype(layout[2])) for bits in both)
