@@ -1,0 +1,7 @@
+"""PyTorch modules as wherry modules. PyTorch is imported only to trace one."""
+
+from wherry.interop.module import Converted, from_torch, load
+from wherry.interop.structure import Record
+from wherry.interop.table import UnsupportedError
+
+__all__ = ["Converted", "Record", "UnsupportedError", "from_torch", "load"]
