@@ -4,10 +4,14 @@ Run it after adding a public name. A test fails while either file is out of date
 """
 
 import importlib
-import textwrap
-from collections.abc import Iterable
+import inspect
+import itertools
+import re
+import typing
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 import wherry
 from wherry import _functions
@@ -24,6 +28,21 @@ INTRODUCTION = """\
 These names take PyTorch's arguments and defaults. A name that is not here raises `AttributeError`,
 and an argument that is not supported raises too. [pytorch.md](pytorch.md) lists the differences.
 `python tools/describe_api.py` writes this page from the code.
+"""
+STUB_HEAD = """\
+# Written by tools/describe_api.py.
+# ruff: noqa: E501
+# fmt: off
+
+import builtins
+from collections.abc import Sequence
+from typing import Any, Unpack, overload
+
+from wherry import _C, _types
+from wherry._functions import _results
+from wherry._functions._common import Dims, Operand, Options
+from wherry._functions._results import Found
+from wherry._tensor import Tensor
 """
 
 
@@ -76,18 +95,30 @@ def supported() -> str:
     return INTRODUCTION + "".join(f"\n## {title}\n\n{text}" for title, text in sections.items())
 
 
+def _declaration(name: str, function: Callable[..., Any]) -> str:
+    if variants := typing.get_overloads(function):
+        return "".join(f"    @overload\n{_line(name, variant)}" for variant in variants)
+    return _line(name, function)
+
+
+def _line(name: str, function: Callable[..., Any]) -> str:
+    signature = inspect.signature(function)
+    first, *rest = signature.parameters.values()
+    parameters = [first.replace(name="self", annotation=first.empty)]
+    parameters += [p if p.default is p.empty else p.replace(default=...) for p in rest]
+    # Annotations are strings here, and so are shown in quotes.
+    text = str(signature.replace(parameters=parameters)).replace("'", "").replace("Ellipsis", "...")
+    return f"    def {name}{re.sub(r'P[.](kw)?args', 'Any', text)}: ...\n"
+
+
 def methods_stub() -> str:
-    imports, lines = [], []
-    for family in _functions.FAMILIES:
-        names = [n for n, _, first in _functions.members(family) if first in ("input", "self")]
-        if names:
-            imports.append(f"from wherry._functions import {family} as _{family}\n")
-            lines += [f"{name} = _{family}.{name}\n" for name in names]
-    return (
-        "# Written by tools/describe_api.py.\n\nfrom wherry import _C\n"
-        + "".join(sorted(imports))
-        + "\nclass Methods(_C.TensorBase):\n"
-        + textwrap.indent("".join(lines), "    ")
+    # The casts have a class of their own, where `float` and `int` hide no built-in type.
+    casts = {name: function for name, function, _ in _functions.members("casts")}
+    rest = {name: f for name, f in _functions.methods().items() if name not in casts}
+    classes = {"_Casts(_C.TensorBase)": casts, "Methods(_Casts)": rest}
+    return STUB_HEAD + "".join(
+        f"\nclass {head}:\n" + "".join(itertools.starmap(_declaration, members.items()))
+        for head, members in classes.items()
     )
 
 

@@ -18,7 +18,7 @@ _PROFILES = {
     "full": _DEFAULT | {"threshold": math.inf},
 }
 _PREFIX = "tensor("
-_options = _DEFAULT | {"sci_mode": None}
+_options: dict[str, Any] = _DEFAULT | {"sci_mode": None}
 
 
 def set_printoptions(

@@ -27,9 +27,11 @@ File = str | os.PathLike[str] | BinaryIO
 
 
 def _write(obj: object, path: Path) -> None:
-    named: dict[str, Tensor] = {}
+    named: dict[str, Any] = {}
     value = tree.encode(obj, "", named)
-    stored, sources, first_names = {}, {}, dict[object, str]()
+    stored: dict[str, Outgoing] = {}
+    first_names: dict[object, str] = {}
+    sources = {}
     for name, x in named.items():
         # Tied weights are written once, and are one memory again when they are loaded.
         elements = (x._storage_id, x.storage_offset(), x.shape, x._strides, x.dtype)

@@ -106,6 +106,9 @@ class Tensor(Operators):
             raise RuntimeError("mT: a vector is not a matrix")
         return _ops.transpose(self, -2 if self.ndim else 0, -1)
 
+    def cuda(self, *args: Any, **kwargs: Any) -> Tensor:
+        return self.to("cuda")
+
     def where(self, condition: Tensor, other: Operand) -> Tensor:
         return _ops.where(condition, self, other)
 

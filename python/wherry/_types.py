@@ -145,6 +145,10 @@ class finfo:
 class iinfo:
     """The limits of an integer dtype."""
 
+    dtype: str
+    min: int
+    max: int
+
     def __init__(self, type: _C.dtype) -> None:
         if type.is_floating_point or type == _C.bool:
             raise TypeError(f"iinfo needs an integer dtype, not {type}")

@@ -37,7 +37,7 @@ def _normalized(item: Any) -> Any:
     """An int, a slice, None, an ellipsis or a tensor."""
     if type(item) in (int, slice) or item is None or item is ...:
         return item
-    if isinstance(item, (bool, list, tuple, range)) or getattr(item, "ndim", 0):
+    if isinstance(item, (bool, list, tuple, range)) or getattr(item, "ndim", 0) > 0:
         if not isinstance(item, _C.TensorBase):
             item = exchange.tensor(item)
             return item if item.numel() or item.dtype in _MASKS else item.long()
@@ -100,7 +100,7 @@ def _apply_basic(x: Tensor, index: Any) -> tuple[Tensor, dict[int, Tensor]]:
 
 def _lined_up(x: Tensor, tensors: dict[int, Tensor]) -> tuple[Tensor, list[Tensor], int]:
     """A view whose indexed dimensions are neighbours, an index for each, and the first of them."""
-    indices = {}
+    indices: dict[int, Tensor] = {}
     for first, item in tensors.items():
         indices.update(enumerate(positions(item) if item.dtype in _MASKS else (item,), first))
     dims = list(indices)

@@ -87,10 +87,6 @@ def cpu(self: Tensor) -> Tensor:
     return self
 
 
-def cuda(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-    return to(self, "cuda")
-
-
 def copy_(self: Tensor, src: Operand, non_blocking: bool = False) -> Tensor:
     return _ops.copy_(self, src)
 

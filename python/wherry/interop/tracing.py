@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -45,8 +45,10 @@ class _Flat(_Module):  # type: ignore[misc]
         super().__init__()
         self.module = module
         # Export undoes what a forward does to its module's attributes, but not to a closure.
-        self.unflatten = lambda tensors: structure.unflatten(arguments, iter(tensors))
-        self.report = lambda outline: results.append(outline)
+        self.unflatten: Callable[..., Any] = lambda tensors: structure.unflatten(
+            arguments, iter(tensors)
+        )
+        self.report: Callable[..., None] = lambda outline: results.append(outline)
 
     def forward(self, tensors: list[Any]) -> list[Any]:
         args, kwargs = self.unflatten(tensors)
