@@ -47,15 +47,13 @@
   collective: true
   grad: none
 
-- op: "start_sum(terms: list[Tensor], scatter: bool, begin: int, end: int) -> Tensor"
-  doc: Starts to sum elements [begin, end) of a bucket over the ranks, and gives a ticket. The bucket is the terms one after another or, with scatter, each one's shard padded to full size.
+- op: "start_sum(terms: list[Tensor], scatter: bool) -> Tensor"
+  doc: Starts to sum the terms over the ranks, and gives a ticket. The result is the sums one after another or, with scatter, this rank's shard of each, padded with zeros to full size.
   dtypes: same
-  infer: require(begin >= 0 && begin <= end, "[{}, {}) is not a range", begin, end)
   shape: Dims()
   out_dtype: DType::Int64
   contiguous: [terms]
   collective: true
-  flops: end - begin
   grad: none
 
 - op: "finish_sum(ticket: Tensor, count: int, dtype: DType) -> Tensor"

@@ -47,24 +47,6 @@ void require_row_each(const View& x) {
   require(x.shape[0] == ranks, "there are {} ranks, so {} must have as many rows", ranks, x);
 }
 
-// Copies elements [begin, end) of the terms, one after another. Unless `shards` is 0, each term
-// stands for one of that many shards.
-void pack(std::span<const View> terms, int shards, int shard, int64_t begin, int64_t end,
-          std::byte* to) {
-  const int64_t unit = itemsize(terms[0].dtype);
-  for (const View& term : terms) {
-    const int64_t size = shards == 0 ? term.numel() : rules::shard_size(term.numel(), shards);
-    const int64_t first = shard * size + std::clamp<int64_t>(begin, 0, size);
-    const int64_t last = shard * size + std::clamp<int64_t>(end, 0, size);
-    const int64_t real = std::min(last, term.numel()) - std::min(first, term.numel());
-    if (real > 0) to = std::copy_n(term.data + first * unit, real * unit, to);
-    to = std::fill_n(to, (last - first - real) * unit, std::byte{});
-    begin -= size;
-    end -= size;
-  }
-  require(end <= 0, "the range ends {} elements past the bucket", end);
-}
-
 }  // namespace
 
 void all_reduce(const Context& /*ctx*/, const View& x, int64_t how, const View& out) {
@@ -107,22 +89,31 @@ void gather_shards(const Context& /*ctx*/, const View& x, const View& out) {
   exchange.gather(out.data, start_from(x, out));
 }
 
-void start_sum(const Context& ctx, std::span<const View> terms, bool scatter, int64_t begin,
-               int64_t end, const View& out) {
+void start_sum(const Context& ctx, std::span<const View> terms, bool scatter, const View& out) {
   Group& group = current_group();
   const int ranks = group.mpi.size();
   const int copies = scatter ? ranks : 1;
-  const int64_t bytes = checked_product(end - begin, itemsize(ctx.dtype));
+  const auto parts_of = [&](const View& term) {
+    return scatter ? shards_of(term.numel(), ctx.dtype, ranks)
+                   : Cells{term.nbytes(), term.nbytes()};
+  };
+  int64_t bytes = 0;
+  for (const View& term : terms) bytes += parts_of(term).cell_bytes;
   require(bytes <= group.pipeline.slot_bytes() / copies, "{} x {} bytes do not fit in a slot of {}",
           copies, bytes, group.pipeline.slot_bytes());
-  std::byte* slot = group.pipeline.next_slot().data();
+  std::byte* const slot = group.pipeline.next_slot().data();
+  std::byte* next = slot;
   for (int copy = 0; copy < copies; ++copy) {
-    pack(terms, scatter ? ranks : 0, copy, begin, end, slot + copy * bytes);
+    for (const View& term : terms) {
+      const Cells parts = parts_of(term);
+      next = std::copy_n(term.data + parts.begin(copy), parts.size(copy), next);
+      next = std::fill_n(next, parts.cell_bytes - parts.size(copy), std::byte{});
+    }
   }
-  const Cells cells =
-      scatter ? Cells{ranks * bytes, bytes} : shards_of(end - begin, ctx.dtype, ranks);
-  const auto what = fmt::format("start_sum{} on {}:{} of {} tensors, first {}",
-                                scatter ? " (scatter)" : "", begin, end, terms.size(), terms[0]);
+  const Cells cells = scatter ? Cells{ranks * bytes, bytes}
+                              : shards_of(bytes / itemsize(ctx.dtype), ctx.dtype, ranks);
+  const auto what = fmt::format("start_sum{} on {} bytes in {} tensors, first {}",
+                                scatter ? " (scatter)" : "", bytes, terms.size(), terms[0]);
   *out.as<int64_t>() = group.pipeline.start([=, &group, merge = merge_for(ctx.dtype, 0)] {
     std::byte* own = slot + cells.begin(group.mpi.rank());
     group.exchange.agree(what);

@@ -19,6 +19,25 @@ int64_t outermost(const Layout& layout) {
   return found;
 }
 
+// 0 if the value stays whole.
+int64_t row_tile_bytes(const Value& value, const Tiling& tiling) {
+  const Layout& layout = *value.layout;
+  if (layout.numel() < 2 || layout.nbytes() != value.bytes || !layout.is_dense()) return 0;
+  const int64_t rows = layout.shape[outermost(layout)];
+  const int64_t tile_rows = tiling.rows_on_disk(rows, layout.numel() / rows);
+  return tile_rows < rows ? value.bytes / rows * tile_rows : 0;
+}
+
+// As a large gradient is, on its way to other ranks.
+bool is_sent_in_parts(const Program& program, const Flow& flow, ValueId value) {
+  return std::ranges::any_of(flow.readers[value], [&](OpId reader) {
+    const Op& op = program.ops[reader];
+    return op.schema->collective && std::ranges::any_of(op.inputs, [&](const Use& use) {
+             return use.value == value && !program.covers(use);
+           });
+  });
+}
+
 // The operands that are best cut alike.
 std::vector<Use> companions(const Op& op) {
   std::vector<Use> uses = op.outputs;
@@ -68,21 +87,19 @@ Cuts::Cuts(const Program& program, const Tiling& tiling)
   const Flow flow(program);
   std::vector<int64_t> of_home(program.homes.size());
   for (const Value& value : program.values) {
-    const Layout& layout = *value.layout;
-    if (value.home == kNone || !program.homes[value.home].on_disk || of_home[value.home] != 0 ||
-        layout.numel() < 2 || layout.nbytes() != value.bytes || !layout.is_dense()) {
-      continue;
+    if (value.home != kNone && program.homes[value.home].on_disk && of_home[value.home] == 0) {
+      of_home[value.home] = row_tile_bytes(value, tiling);
     }
-    const int64_t rows = layout.shape[outermost(layout)];
-    const int64_t tile_rows = tiling.rows_on_disk(rows, layout.numel() / rows);
-    if (tile_rows < rows) of_home[value.home] = value.bytes / rows * tile_rows;
   }
   std::vector<ValueId> reached;
   for (ValueId id = 0; id < std::ssize(program.values); ++id) {
     const HomeId home = program.values[id].home;
-    if (home == kNone || of_home[home] == 0) continue;
-    tile_bytes_[id] = of_home[home];
-    reached.push_back(id);
+    if (home != kNone) {
+      tile_bytes_[id] = of_home[home];
+    } else if (is_sent_in_parts(program, flow, id)) {
+      tile_bytes_[id] = row_tile_bytes(program.values[id], tiling);
+    }
+    if (tile_bytes_[id] > 0) reached.push_back(id);
   }
   any_ = !reached.empty();
   for (size_t i = 0; i < reached.size(); ++i) {

@@ -22,7 +22,7 @@ class Slicer {
     const bool whole =
         op_.results.size() == op_.outputs.size() &&
         std::ranges::all_of(op_.outputs, [&](auto& u) { return program_.covers(u); });
-    if (!whole) return {};
+    if (!whole) return through_windows();
     if (runs_flat(op_)) {
       slice_flat();
     } else if (const std::optional<Product> product = build_.as_product(op_)) {
@@ -34,10 +34,58 @@ class Slicer {
     } else if (op_.is("vector_norm")) {
       slice_norm();
     }
-    return std::move(ops_);
+    return ops_.empty() ? through_windows() : std::move(ops_);
   }
 
  private:
+  // Whether the operand is a run of elements that crosses tiles, and only part of its value.
+  bool straddles(const Use& use) const {
+    return use.value != kNone && cuts_.tile_of(use) == kNone && use.layout->numel() > 0 &&
+           use.layout->is_dense() && !program_.covers(use) &&
+           cuts_.tile_bytes(use.value) % itemsize(use.layout->dtype) == 0;
+  }
+
+  Use window_for(const Use& use) {
+    Layout layout = *use.layout;
+    layout.offset = 0;
+    return build_.fresh(layout);
+  }
+
+  // Copies between alike operands, a tile of `cut` at a time.
+  void copy_by_tiles(const Use& from, const Use& to, const Use& cut, ValueId prior) {
+    const int64_t each = cuts_.tile_bytes(cut.value) / itemsize(cut.layout->dtype);
+    const int64_t before = cut.layout->offset % each, end = before + cut.layout->numel();
+    Parts parts(build_, to.value, parts_of(end, each), prior);
+    for_tiles(end, each, [&](int64_t start, int64_t count) {
+      const int64_t first = std::max<int64_t>(start - before, 0);
+      count = start + count - before - first;
+      build_.copy(build_.flat(from, first, count), parts.next(build_.flat(to, first, count)));
+    });
+  }
+
+  // The op works on copies of just those runs, so that their values are never needed whole.
+  std::vector<Op> through_windows() {
+    if (op_.results.size() != op_.outputs.size()) return {};
+    Op op = op_;
+    for (Use& input : op.inputs) {
+      if (!straddles(input)) continue;
+      const Use run = std::exchange(input, window_for(input));
+      copy_by_tiles(run, input, run, kNone);
+    }
+    for (size_t k = 0; k < op.outputs.size(); ++k) {
+      if (!straddles(op.outputs[k])) continue;
+      op.outputs[k] = window_for(op.outputs[k]);
+      op.results[k] = {op.outputs[k].value};
+    }
+    const std::vector<Use> written = op.outputs;
+    build_.add(std::move(op));
+    for (size_t k = 0; k < written.size(); ++k) {
+      const Use& run = op_.outputs[k];
+      if (straddles(run)) copy_by_tiles(written[k], run, run, op_.results[k].prior);
+    }
+    return std::move(ops_);
+  }
+
   // How many of a matrix's rows are in each tile; 0 unless it is cut between rows.
   int64_t tile_rows(const Use& matrix) const {
     const int64_t elements = cuts_.tile_elements(matrix);

@@ -20,7 +20,7 @@ from wherry.checkpoint import CheckpointError, Stateful, manifest, tree
 from wherry.checkpoint.tensor_file import Outgoing, TensorFile, row_blocks, row_spans
 from wherry.distributed.collectives import broadcast
 from wherry.distributed.process_group import gather_values, member
-from wherry.distributed.sharded import ShardedOptimizer, state_shard
+from wherry.distributed.sharded import ShardedOptimizer, state_runs
 
 _DONE = (-1, 0, 0)
 _ERRORS = (CheckpointError, FileNotFoundError, OSError, ValueError, TypeError, FloatingPointError)
@@ -35,18 +35,19 @@ class _Entry:
     name: str
     shape: tuple[int, ...]
     local: Tensor
+    runs: list[tuple[slice, slice]]
 
     def spans(self) -> Iterator[tuple[int, int]]:
         row = math.prod(self.shape[1:])
         return ((first * row, end * row) for first, end in row_spans(self.shape))
 
-    def overlap(self, block: Tensor, begin: int) -> tuple[Tensor, Tensor]:
-        """Where this rank's part meets a block that starts at `begin`, as a view of each."""
-        shard = state_shard(self.param, self.name) or slice(0, 1)
-        first = max(begin, shard.start)
-        count = max(0, min(begin + block.numel(), shard.stop) - first)
-        own = self.local.view(-1)[first - shard.start :][:count]
-        return own, block.view(-1)[first - begin :][:count]
+    def overlaps(self, block: Tensor, begin: int) -> Iterator[tuple[Tensor, Tensor]]:
+        """Where this rank's part meets a block that starts at `begin`, as views of each."""
+        for whole, held in self.runs:
+            first, end = max(begin, whole.start), min(begin + block.numel(), whole.stop)
+            if first < end:
+                own = self.local.view(-1)[held][first - whole.start : end - whole.start]
+                yield own, block[first - begin : end - begin]
 
 
 def _entries(optimizer: ShardedOptimizer) -> list[_Entry]:
@@ -55,7 +56,8 @@ def _entries(optimizer: ShardedOptimizer) -> list[_Entry]:
     for number, (param, group) in enumerate(params):
         whole = optimizer.optimizer._new_state(param, group)
         for name, local in optimizer.state.get(param, {}).items():
-            entries.append(_Entry(param, number, name, tuple(whole[name].shape), local))
+            runs = [(slice(0, 1), slice(0, 1))] if name == "step" else state_runs(param, name)
+            entries.append(_Entry(param, number, name, tuple(whole[name].shape), local, runs))
     return entries
 
 
@@ -82,9 +84,9 @@ def _collect(entries: list[_Entry], request: tuple[int, int, int]) -> Tensor | N
         return None
     entry = entries[number]
     block = wherry.zeros(end - begin, dtype=entry.local.dtype)
-    if member().rank == 0 or state_shard(entry.param, entry.name) is not None:
-        own, place = entry.overlap(block, begin)
-        place.copy_(own)
+    if member().rank == 0 or entry.name != "step":
+        for own, place in entry.overlaps(block, begin):
+            place.copy_(own)
     return _ops.all_reduce_(block, 0)
 
 
@@ -178,5 +180,5 @@ def _load_optimizer(
         for begin, end in entry.spans():
             empty = _C.zeros((end - begin,), entry.local.dtype)
             block = empty if blocks is None else next(blocks).view(-1)
-            own, place = entry.overlap(_ops.broadcast_from(block, 0), begin)
-            own.copy_(place)
+            for own, place in entry.overlaps(_ops.broadcast_from(block, 0), begin):
+                own.copy_(place)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
 
 import wherry
 from wherry import _C, Tensor, _ops
@@ -16,15 +17,37 @@ from wherry.distributed.process_group import member
 _in_flight: deque[Callable[[], None]] = deque()
 
 
-@dataclass
-class _Bucket:
-    params: list[Tensor] = field(default_factory=list)
-    #: The elements that each parameter's sum has on this rank.
-    sizes: list[int] = field(default_factory=list)
+@dataclass(frozen=True, eq=False)
+class Segment:
+    """A run of a flattened parameter that fits in a slot. Each is summed and sharded by itself."""
+
+    param: Tensor
+    begin: int
+    end: int
+
+    @property
+    def shard_size(self) -> int:
+        return _C.shard_size(self.end - self.begin, member().size)
+
+    @property
+    def own(self) -> slice:
+        """This rank's shard, as elements of the parameter."""
+        start = min(self.begin + member().rank * self.shard_size, self.end)
+        return slice(start, min(start + self.shard_size, self.end))
+
+
+def _capacity(param: Tensor) -> int:
+    unit = _C.shard_size(1, 1) * member().size
+    return max(1, _C.group_slot_bytes() // param.element_size() // unit) * unit
+
+
+def segments_of(param: Tensor) -> list[Segment]:
+    count, each = param.numel(), _capacity(param)
+    return [Segment(param, at, min(at + each, count)) for at in range(0, max(count, 1), each)]
 
 
 class Reducer:
-    """Takes each parameter's `.grad` as backward makes it, and gives its sum to `_deliver`.
+    """Takes each parameter's `.grad` as backward makes it, and gives the sums to `_deliver`.
 
     With `scatter`, a rank gets only its own shard of each sum, padded with zeros to full size.
     Buckets go out in a fixed order, last parameters first, whatever order backward takes.
@@ -38,6 +61,7 @@ class Reducer:
         self._scatter, self._allow_unused = scatter, allow_unused
         self._ranks = member().size
         self._divisor = self._ranks if average else 1
+        self.segments = {param: segments_of(param) for param in params}
         self._buckets = list(self._make_buckets())
         self._arrived: set[int] = set()
         self._taken: set[int] = set()
@@ -53,29 +77,31 @@ class Reducer:
         for param in self._params:
             weakref.finalize(self, param.register_post_accumulate_grad_hook(hook).remove)
 
-    def _deliver(self, param: Tensor, total: Tensor) -> None:
+    def _deliver(self, segment: Segment, total: Tensor) -> None:
         raise NotImplementedError
 
     def _discard(self, param: Tensor) -> None:
         """No rank had a gradient for `param`, so what was delivered is only zeros."""
         raise NotImplementedError
 
-    def _capacity(self, param: Tensor) -> int:
-        copies = self._ranks if self._scatter else 1
-        return _C.group_slot_bytes() // (copies * param.element_size())
+    def _size(self, segment: Segment) -> int:
+        """The elements of its sum on this rank."""
+        return segment.shard_size if self._scatter else segment.end - segment.begin
 
-    def _make_buckets(self) -> Iterator[_Bucket]:
-        bucket, filled = _Bucket(), 0
+    def _make_buckets(self) -> Iterator[list[Tensor]]:
+        """A bucket is parameters that share a slot, or one that needs several."""
+        bucket: list[Tensor] = []
+        filled, copies = 0, self._ranks if self._scatter else 1
         for param in reversed(self._params):
-            size = _C.shard_size(param.numel(), self._ranks) if self._scatter else param.numel()
-            full = filled + size > self._capacity(param)
-            if bucket.params and (full or param.dtype != bucket.params[0].dtype):
+            size = copies * sum(map(self._size, self.segments[param]))
+            if bucket and (
+                filled + max(size, 1) > _capacity(param) or param.dtype != bucket[0].dtype
+            ):
                 yield bucket
-                bucket, filled = _Bucket(), 0
-            bucket.params.append(param)
-            bucket.sizes.append(size)
+                bucket, filled = [], 0
+            bucket.append(param)
             filled += size
-        if bucket.params:
+        if bucket:
             yield bucket
 
     def _arrive(self, param: Tensor) -> None:
@@ -89,46 +115,34 @@ class Reducer:
             )
         self._arrived.add(id(param))
         while self._sent < len(self._buckets) and all(
-            id(other) in self._arrived for other in self._buckets[self._sent].params
+            id(other) in self._arrived for other in self._buckets[self._sent]
         ):
             self._send(self._buckets[self._sent])
             self._sent += 1
 
-    def _send(self, bucket: _Bucket) -> None:
-        terms = []
-        for param in bucket.params:
-            grad = param.grad
-            terms.append(_C.zeros(param.shape, param.dtype) if grad is None else grad.detach())
+    def _send(self, bucket: list[Tensor]) -> None:
+        flat = {}
+        for param in bucket:
+            grad = _C.zeros(param.shape, param.dtype) if param.grad is None else param.grad
+            flat[param] = grad.detach().contiguous().view(-1)
             param.grad = None
             self._taken.add(id(param))
-        total, capacity = sum(bucket.sizes), self._capacity(bucket.params[0])
-        # Made once here: a gradient larger than a slot goes out in several pieces.
-        terms = [term.contiguous() for term in terms]
-        pieces: list[Tensor] = []
-        for begin in range(0, max(total, 1), capacity):
+        segments = [segment for param in bucket for segment in self.segments[param]]
+        for group in [segments] if len(bucket) > 1 else [[segment] for segment in segments]:
             if len(_in_flight) == _C.group_slots():
                 _in_flight.popleft()()
-            end = min(begin + capacity, total)
-            ticket = _ops.start_sum(terms, self._scatter, begin, end)
-            _in_flight.append(self._finisher(bucket, pieces, ticket, end - begin, end == total))
+            ticket = _ops.start_sum([flat[s.param][s.begin : s.end] for s in group], self._scatter)
+            _in_flight.append(partial(self._finish, group, ticket))
 
-    def _finisher(
-        self, bucket: _Bucket, pieces: list[Tensor], ticket: Tensor, count: int, last: bool
-    ) -> Callable[[], None]:
-        def finish() -> None:
-            piece = _ops.finish_sum(ticket, count, bucket.params[0].dtype)
-            pieces.append(piece if self._divisor == 1 else piece.div_(self._divisor))
-            if not last:
-                return
-            whole = pieces[0] if len(pieces) == 1 else wherry.cat(pieces)
-            pieces.clear()
-            # Copies, so that each sum can be freed by itself.
-            alone = len(bucket.params) == 1
-            totals = [whole] if alone else [part.clone() for part in whole.split(bucket.sizes)]
-            for param, total in zip(bucket.params, totals):
-                self._deliver(param, total)
-
-        return finish
+    def _finish(self, group: list[Segment], ticket: Tensor) -> None:
+        sizes = [self._size(segment) for segment in group]
+        sums = _ops.finish_sum(ticket, sum(sizes), group[0].param.dtype)
+        if self._divisor != 1:
+            sums.div_(self._divisor)
+        # Copies, so that each sum can be freed by itself.
+        totals = [sums] if len(group) == 1 else [part.clone() for part in sums.split(sizes)]
+        for segment, total in zip(group, totals):
+            self._deliver(segment, total)
 
     def _end(self, succeeded: bool) -> None:
         try:

@@ -9,7 +9,7 @@ from typing import Any
 import wherry
 from wherry import _C, Tensor, _ops, optim
 from wherry.distributed.process_group import member
-from wherry.distributed.reducer import Reducer
+from wherry.distributed.reducer import Reducer, Segment, segments_of
 from wherry.nn.utils.clip_grad import clip_grads_with_norm_, get_total_norm
 from wherry.optim.optimizer import Group, Optimizer, State
 
@@ -17,20 +17,15 @@ _ELEMENTWISE = (optim.SGD, optim.Adam, optim.RMSprop, optim.Adagrad)
 _BLOCK = 256  # The elements that share an entry of a quantized moment's scales.
 
 
-def shard_of(param: Tensor) -> slice:
-    """The elements of the flattened parameter that this rank owns."""
-    own, count = member(), param.numel()
-    size = _C.shard_size(count, own.size)
-    return slice(min(own.rank * size, count), min((own.rank + 1) * size, count))
-
-
-def state_shard(param: Tensor, name: str) -> slice | None:
-    """The same for an entry of the parameter's state. None for one that every rank holds whole."""
-    if name == "step":
-        return None
-    shard = shard_of(param)
+def state_runs(param: Tensor, name: str) -> list[tuple[slice, slice]]:
+    """For each segment, its shard's place in an entry of the whole state, and in this rank's."""
     unit = _BLOCK if name.endswith("_scales") else 1
-    return slice(-(-shard.start // unit), -(-shard.stop // unit))
+    runs, held = [], 0
+    for segment in segments_of(param):
+        start, stop = (-(-at // unit) for at in (segment.own.start, segment.own.stop))
+        runs.append((slice(start, stop), slice(held, held + stop - start)))
+        held += stop - start
+    return runs
 
 
 class _ShardReducer(Reducer):
@@ -38,19 +33,21 @@ class _ShardReducer(Reducer):
         super().__init__(params, scatter=True, average=average, allow_unused=allow_unused)
         # A shard's sum is the .grad of a stand-in, so an abandoned recording restores it.
         self.shards = {
-            param: _C.zeros((_C.shard_size(param.numel(), member().size),), param.dtype)
+            segment: _C.zeros((segment.shard_size,), param.dtype)
             for param in params
+            for segment in self.segments[param]
         }
-        self._fresh: dict[Tensor, bool] = {}
+        self._fresh: dict[Segment, bool] = {}
 
-    def _deliver(self, param: Tensor, total: Tensor) -> None:
-        shard = self.shards[param]
-        self._fresh[param] = shard.grad is None
+    def _deliver(self, segment: Segment, total: Tensor) -> None:
+        shard = self.shards[segment]
+        self._fresh[segment] = shard.grad is None
         shard.grad = total if shard.grad is None else shard.grad.add_(total)
 
     def _discard(self, param: Tensor) -> None:
-        if self._fresh[param]:
-            self.shards[param].grad = None
+        for segment in self.segments[param]:
+            if self._fresh[segment]:
+                self.shards[segment].grad = None
 
 
 class ShardedOptimizer(Optimizer):
@@ -87,12 +84,13 @@ class ShardedOptimizer(Optimizer):
     def _new_state(self, param: Tensor, group: Group) -> State:
         state = self.optimizer._new_state(param, group)
         for name, whole in state.items():
-            if (shard := state_shard(param, name)) is not None:
-                state[name] = _C.zeros_beside(param, (shard.stop - shard.start,), whole.dtype)
+            if name != "step":
+                held = state_runs(param, name)[-1][1].stop
+                state[name] = _C.zeros_beside(param, (held,), whole.dtype)
         return state
 
-    def _gradients(self) -> Iterator[tuple[Group, Tensor, Tensor]]:
-        """Each group and parameter that has a gradient, and this rank's padded shard of it."""
+    def _gradients(self) -> Iterator[tuple[Group, Tensor, list[Tensor]]]:
+        """Each group and parameter that has a gradient, and this rank's padded shards of it."""
         for group in self.param_groups:
             for param in group["params"]:
                 if param.grad is not None:
@@ -101,8 +99,9 @@ class ShardedOptimizer(Optimizer):
                         "over the ranks: the last backward ran under no_sync(), or the parameter "
                         "was frozen when the optimizer was sharded"
                     )
-                if (grad := self._reducer.shards[param].grad) is not None:
-                    yield group, param, grad
+                grads = (self._reducer.shards[s].grad for s in self._reducer.segments[param])
+                if present := [grad for grad in grads if grad is not None]:
+                    yield group, param, present
 
     @contextmanager
     def no_sync(self) -> Iterator[None]:
@@ -117,7 +116,7 @@ class ShardedOptimizer(Optimizer):
         """Clips by the norm of the whole gradient, over all ranks, and returns that norm."""
         if not norm_type > 0:
             raise ValueError(f"norm_type must be positive, not {norm_type}")
-        grads = [grad for _, _, grad in self._gradients()]
+        grads = [grad for _, _, shards in self._gradients() for grad in shards]
         with wherry.no_grad():
             norms = _ops.all_gather(get_total_norm(grads, norm_type), member().size)
             total = _ops.vector_norm(norms, (0,), float(norm_type))
@@ -131,21 +130,29 @@ class ShardedOptimizer(Optimizer):
                 loss = closure()
         with wherry.no_grad():
             # The order of backward is the one in which the gradients arrive.
-            for group, param, grad in reversed(list(self._gradients())):
-                whole, shard = param.detach().contiguous(), shard_of(param)
-                state = self.state.get(param) or self._start_state(param, group)
-                own = whole.view(-1)[shard]
-                self.optimizer._update(own, grad[: own.numel()], state, group)
-                _ops.gather_shards_(whole)
-                if not param.is_contiguous():
-                    param.copy_(whole)
-                if _C.is_recording():
-                    _C.consume_grad(self._reducer.shards[param])
+            for group, param, grads in reversed(list(self._gradients())):
+                self._update_shards(param, grads, group)
         return loss
 
+    def _update_shards(self, param: Tensor, grads: list[Tensor], group: Group) -> None:
+        state = self.state.get(param) or self._start_state(param, group)
+        runs = {name: state_runs(param, name) for name in state if name != "step"}
+        flat, segments = param.detach().contiguous().view(-1), self._reducer.segments[param]
+        for number, (segment, grad) in enumerate(zip(segments, grads, strict=True)):
+            part = {name: state[name][run[number][1]] for name, run in runs.items()}
+            if "step" in state:  # Each update counts a step, and only the last may keep it.
+                part["step"] = state["step"] if segment is segments[-1] else state["step"].clone()
+            own = flat[segment.own]
+            self.optimizer._update(own, grad[: own.numel()], part, group)
+            _ops.gather_shards_(flat[segment.begin : segment.end])
+            if _C.is_recording():
+                _C.consume_grad(self._reducer.shards[segment])
+        if not param.is_contiguous():
+            param.copy_(flat.view(param.shape))
+
     def zero_grad(self, set_to_none: bool = True) -> None:
-        for param, shard in self._reducer.shards.items():
-            param.grad = None
+        for segment, shard in self._reducer.shards.items():
+            segment.param.grad = None
             if set_to_none:
                 shard.grad = None
             else:

@@ -6,17 +6,23 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from wherry import Tensor
+from wherry import _C, Tensor
 from wherry.autograd import is_grad_enabled
 from wherry.distributed.collectives import broadcast, broadcast_module
 from wherry.distributed.process_group import gather_values, member
-from wherry.distributed.reducer import Reducer
+from wherry.distributed.reducer import Reducer, Segment
 from wherry.nn.modules.module import Module
 
 
 class _GradReducer(Reducer):
-    def _deliver(self, param: Tensor, total: Tensor) -> None:
-        param.grad = total.view(param.shape)
+    def _deliver(self, segment: Segment, total: Tensor) -> None:
+        param = segment.param
+        if total.numel() == param.numel():
+            param.grad = total.view(param.shape)
+            return
+        grad = _C.zeros(param.shape, param.dtype) if param.grad is None else param.grad
+        grad.view(-1)[segment.begin : segment.end].copy_(total)
+        param.grad = grad
 
     def _discard(self, param: Tensor) -> None:
         param.grad = None

@@ -79,7 +79,7 @@ for number, rule in enumerate(RULES):
         train(model, sharded, sharded.clip_grad_norm_, OWN, mode, no_sync)
         assert_same(model, alone, tolerance)
     held = [sum(t.nbytes for s in o.state.values() for t in s.values()) for o in (sharded, whole)]
-    assert held[0] < held[1] / size + 8192
+    assert held[0] < held[1] / size + 16384
 
     # Only rank 0 is given a folder that exists.
     own_folder = f"{folder}/{number}" if rank == 0 else f"{folder}/absent"
@@ -99,6 +99,8 @@ for number, rule in enumerate(RULES):
     assert_same(resumed, model, 0)
     assert_same(resumed, single, 10 * tolerance)
 
+# Tiles that line up with neither the buckets nor the shards.
+wherry._C.set_plan_thresholds(tile_bytes=50_000)
 with wherry.disk(folder):
     on_disk = make_model()
 sharded = dist.ShardedOptimizer(RULES[1](on_disk.parameters()))
@@ -107,7 +109,7 @@ train(
     sharded,
     sharded.clip_grad_norm_,
     OWN,
-    lambda step: wherry.to_static(step, memory="4GiB", offload=folder),
+    lambda step: wherry.to_static(step, memory="4GiB", offload=folder, verify=True),
 )
 alone = make_model()
 train(alone, RULES[1](alone.parameters()), clipper(alone), slice(None))
