@@ -122,7 +122,9 @@ def test_refused_job_leaves_no_folder(train, tmp_path):
 def test_too_little_disk_is_refused_with_the_amount(train, monkeypatch):
     monkeypatch.setattr("shutil.disk_usage", lambda _: type("Usage", (), {"free": 1 << 20}))
     with pytest.raises(OSError, match=r"needs [\d.]+ MiB \(model .*checkpoints .*is free"):
-        train(after_step=pytest.fail)
+        train(after_step=pytest.fail, save_every=1)
+    (note,) = train().notes
+    assert note.startswith("Ctrl-C will not be able to save a checkpoint: too little disk")
 
 
 @pytest.mark.parametrize(

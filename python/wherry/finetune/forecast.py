@@ -60,7 +60,7 @@ def _times(ready: Prepared) -> tuple[float, float]:
 def forecast(job: Job, listener: Listener) -> Forecast:
     with prepared(job, listener, None) as ready:
         needs = space.needs(ready)
-        space.check(needs)
+        space.check(needs, job, listener)
         disk = sum(need.bytes for need in needs)
         parts = ", ".join(f"{need.purpose} {format_size(need.bytes)}" for need in needs)
         step_seconds, seconds = _times(ready)

@@ -42,7 +42,7 @@ def run(job: Job, listener: Listener, peers: Peers) -> Result:
         with prepared(job, listener, output.folder, today) as ready:
             for line in ready.summary():
                 listener.status(line)
-            space.check(peers.own_needs(space.needs(ready)))
+            space.check(peers.own_needs(space.needs(ready)), job, listener)
             identity = identify(ready)
             peers.require_same(identity)
             if job.resume and saved is None and output.finished is not None:

@@ -8,6 +8,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
+from wherry.finetune.events import Listener
+from wherry.finetune.job import Job
 from wherry.finetune.output import CHECKPOINT
 from wherry.finetune.preparation import Prepared
 from wherry.memory import format_size
@@ -42,7 +44,18 @@ def needs(prepared: Prepared) -> list[Need]:
     return [need for need in found if need.bytes]
 
 
-def check(wanted: list[Need]) -> None:
+def check(wanted: list[Need], job: Job, listener: Listener) -> None:
+    """Refuses a job that cannot finish. One that only cannot be interrupted gets a note."""
+    try:
+        _require(wanted)
+    except OSError as error:
+        if job.save_every:
+            raise
+        _require([need for need in wanted if need.purpose != "checkpoints"])
+        listener.note(f"Ctrl-C will not be able to save a checkpoint: {error.strerror}")
+
+
+def _require(wanted: list[Need]) -> None:
     """Raises OSError if any file system has less free than the job needs on it."""
     by_device: dict[int, list[tuple[Path, Need]]] = defaultdict(list)
     for need in wanted:

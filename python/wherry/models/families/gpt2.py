@@ -84,8 +84,8 @@ class Block(nn.Module):
 
     def forward(self, x: Tensor, cache: KVCache | None) -> Tensor:
         x = x + self.attn(self.ln_1(x), cache)
-        x = x + self.mlp(self.ln_2(x))
-        return x
+        result: Tensor = x + self.mlp(self.ln_2(x))
+        return result
 
 
 class Transformer(nn.Module):

@@ -117,8 +117,8 @@ class Block(nn.Module):
 
     def forward(self, x: Tensor, rotation: Rotation, cache: KVCache | None) -> Tensor:
         x = x + self.self_attn(self.input_layernorm(x), rotation, cache)
-        x = x + self.mlp(self.post_attention_layernorm(x))
-        return x
+        result: Tensor = x + self.mlp(self.post_attention_layernorm(x))
+        return result
 
 
 class Decoder(nn.Module):
