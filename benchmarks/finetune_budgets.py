@@ -2,7 +2,7 @@
 
     python benchmarks/finetune_budgets.py [CHECK...] [--scratch DIR]
 
-Prints a Markdown table, and exits with 1 if a target is missed. The 1.1B checks need 20 GiB of
+Prints a Markdown table, and exits with 1 if a target is missed. The 1.1B checks need 22 GiB of
 disk in the scratch folder; `default` needs transformers.
 """
 

@@ -24,7 +24,7 @@ _FILES: list[Option] = [
     ("--out", "DIR", str, f"where the trained model goes (default: {Job.out})"),
 ]
 _TRAINING: list[Option] = [
-    ("--steps", "N", non_negative_int, "optimizer steps (default: 50 with no --data)"),
+    ("--steps", "N", non_negative_int, "optimizer steps (default: 60 with no --data)"),
     ("--epochs", "N", positive_float, "passes over the data, in place of --steps (default: 3)"),
     ("--batch", "N", positive_int, f"examples computed at once (default: {Job.batch})"),
     ("--accumulate", "N", positive_int, "batches that make up one step (default: 1)"),

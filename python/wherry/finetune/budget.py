@@ -7,6 +7,7 @@ import gc
 import mmap
 import os
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -16,6 +17,7 @@ from wherry.finetune.job import Job
 from wherry.finetune.rank_trainer import RankTrainer
 from wherry.finetune.trainer import Trainer
 from wherry.memory import format_size
+from wherry.models import LanguageModel
 from wherry.models.loading import outline
 from wherry.models.lora import attach_lora
 from wherry.models.source import Source
@@ -86,10 +88,12 @@ def choose_budget(job: Job) -> int:
     return budget // MIB * MIB
 
 
-def _trainer(job: Job, source: Source, budget: int, on_disk: bool) -> Trainer:
+def make_trainer(
+    job: Job, build: Callable[[], LanguageModel], budget: int, on_disk: bool
+) -> Trainer:
     place = wherry.disk(os.fspath(job.offload or "")) if on_disk else contextlib.nullcontext()
     with place:
-        model = outline(source, dtype="auto" if job.lora else wherry.float32, dropout=job.dropout)
+        model = build()
         if job.lora:
             attach_lora(model, job.lora, job.lora_alpha, job.lora_targets)
     kind = RankTrainer if is_initialized() else Trainer
@@ -97,7 +101,10 @@ def _trainer(job: Job, source: Source, budget: int, on_disk: bool) -> Trainer:
 
 
 def _try(job: Job, source: Source, work: Workload, budget: int, on_disk: bool) -> Fit:
-    trainer = _trainer(job, source, budget, on_disk)
+    def build() -> LanguageModel:
+        return outline(source, dtype="auto" if job.lora else wherry.float32, dropout=job.dropout)
+
+    trainer = make_trainer(job, build, budget, on_disk)
 
     def step(width: int) -> Cost:
         return Cost.of(trainer.plan_step(work.rows, width, work.lr))

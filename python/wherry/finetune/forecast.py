@@ -38,21 +38,20 @@ def format_duration(seconds: float) -> str:
     return f"{seconds:.3g} seconds"
 
 
-def _mean_seconds(rates: speed.Speed, costs: dict[int, Cost], widths: Counter[int]) -> float:
-    total = sum(count * rates.seconds(costs[width]) for width, count in widths.items())
+def _mean_seconds(rate: float, costs: dict[int, Cost], widths: Counter[int]) -> float:
+    total = sum(count * speed.work(costs[width]) / rate for width, count in widths.items())
     return total / max(1, widths.total())
 
 
 def _times(ready: Prepared) -> tuple[float, float]:
     job, work, fit, steps = ready.job, ready.work, ready.fit, ready.schedule.steps
-    tokens = min(job.batch, work.rows) * work.widths.most_common(1)[0][0]
-    rates = speed.measure(ready.source.config, tokens, job.offload if fit.on_disk else None)
-    step = _mean_seconds(rates, fit.steps, work.widths)
+    rate = speed.measure(ready)
+    step = _mean_seconds(rate, fit.steps, work.widths)
     # Each epoch's last batch may be a small one.
     unused = len(ready.batches) - len(ready.dataset.train) / work.rows
     full_steps = steps - unused * (steps // len(ready.batches))
     held_out = len(ready.dataset.held_out) / max(1, work.eval_rows)
-    evaluation = held_out * _mean_seconds(rates, fit.evaluations, work.eval_widths)
+    evaluation = held_out * _mean_seconds(rate, fit.evaluations, work.eval_widths)
     evaluations = 2 + (max(0, steps - 1) // job.eval_every if job.eval_every else 0)
     return step, full_steps * step + evaluations * evaluation
 

@@ -12,7 +12,7 @@ DEFAULT_LENGTH = 512
 DEFAULT_EPOCHS = 3
 # With no data of the user's, the job is a demonstration, sized to take minutes.
 DEMO_LENGTH = 128
-DEMO_STEPS = 50
+DEMO_STEPS = 60
 WARMUP_SHARE = 0.05
 FINAL_LR_SHARE = 0.1
 

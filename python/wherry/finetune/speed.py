@@ -1,63 +1,84 @@
-"""How fast this machine is, measured in a second or two, and from that how long a plan takes."""
+"""How fast this machine runs a job, from a few real steps of a slice of its model.
+
+A probe of matrix products alone misses attention, dropout, narrow adapters, recording and the
+disk, which together can take half of a step.
+"""
 
 from __future__ import annotations
 
-import os
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import replace
+
+import numpy as np
 
 import wherry
-import wherry.nn.functional as F
-from wherry.finetune.budget import Cost
-from wherry.finetune.job import PathLike
-from wherry.models import ModelConfig
+from wherry.checkpoint.tensor_file import row_blocks
+from wherry.finetune.budget import Cost, make_trainer
+from wherry.finetune.data import IGNORE, Batch
+from wherry.finetune.preparation import Prepared
+from wherry.finetune.trainer import Trainer
+from wherry.models import LanguageModel
+from wherry.models.families import FAMILIES
 
-PROBE_SECONDS = 0.3
-
-
-@dataclass(frozen=True)
-class Speed:
-    flops: float
-    memory_bytes: float
-    disk_bytes: float
-
-    def seconds(self, cost: Cost) -> float:
-        compute = cost.flops / self.flops + cost.bytes_moved / self.memory_bytes
-        # Disk traffic overlaps the arithmetic.
-        return max(compute, cost.disk_traffic / self.disk_bytes)
+SLICE_PARAMETERS = 16_000_000
+SLICE_TOKENS = 2048
+TIMED_STEPS = 3
+# The arithmetic that takes as long as moving a byte. The slice has the model's proportions, so
+# these only weigh the differences between plans.
+FLOPS_A_MEMORY_BYTE = 8
+FLOPS_A_DISK_BYTE = 50
 
 
-def _seconds(work: Callable[[], object]) -> float:
-    """The median time of a call."""
-    work()
-    times: list[float] = []
-    while len(times) < 3 or sum(times) < PROBE_SECONDS:
-        started = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - started)
-    return sorted(times)[len(times) // 2]
+def work(cost: Cost) -> float:
+    return (
+        cost.flops + FLOPS_A_MEMORY_BYTE * cost.bytes_moved + FLOPS_A_DISK_BYTE * cost.disk_traffic
+    )
 
 
-def _disk_speed(folder: PathLike) -> float:
-    block = wherry.ones(2 << 20)
-    with wherry.disk(os.fspath(folder)):
-        stored = wherry.nn.Parameter(wherry.empty(block.shape), requires_grad=False)
-    return 2 * block.nbytes / _seconds(lambda: block.copy_(stored.copy_(block)))
+def _slice_trainer(ready: Prepared) -> Trainer:
+    """A few layers, and the same share of the vocabulary, with random weights."""
+    job, whole = ready.job, ready.model
+    total, config = sum(p.numel() for p in whole.parameters()), whole.config
+    layers = min(config.layers, max(1, config.layers * SLICE_PARAMETERS // total))
+    vocab_size = -(-config.vocab_size * layers // config.layers)
+    config = replace(config, layers=layers, vocab_size=vocab_size, padding_id=None)
+    if whole.lora is not None:
+        job = replace(job, lora_targets=[name.rpartition(".")[2] for name in whole.lora.targets])
+
+    def build() -> LanguageModel:
+        return FAMILIES[config.family].build(config, whole.lm_head.weight.dtype)
+
+    trainer = make_trainer(job, build, ready.budget, ready.fit.on_disk)
+    for parameter in trainer.model.parameters():
+        for rows in row_blocks(parameter):
+            rows.copy_(wherry.empty(rows.shape).uniform_(-0.05, 0.05))
+    return trainer
 
 
-def _product_speed(rows: int, width: int, inner: int) -> float:
-    x, weight = wherry.ones(rows, width), wherry.ones(inner, width)
-    return 2 * rows * width * inner / _seconds(lambda: F.linear(x, weight))
+def _typical_batch(ready: Prepared, vocab_size: int) -> Batch:
+    """Real rows, since the head is skipped where the loss ignores them."""
+    first = (ready.batches[step] for step in range(min(9, len(ready.batches))))
+    by_size = sorted(first, key=lambda batch: batch.inputs.size)
+    batch = by_size[len(by_size) // 2]
+    batch = batch.split(max(1, SLICE_TOKENS // batch.inputs.shape[1]))[0]
+    targets = np.where(batch.targets == IGNORE, IGNORE, batch.targets % vocab_size)
+    return Batch(batch.inputs % vocab_size, targets, batch.sizes)
 
 
-def _memory_speed() -> float:
-    a, b = wherry.ones(2 << 20), wherry.ones(2 << 20)
-    return 3 * a.nbytes / _seconds(lambda: a.add_(b))
-
-
-def measure(config: ModelConfig, tokens: int, offload: PathLike | None) -> Speed:
-    """Times the model's own largest kind of product, cut down to a few mebibytes."""
-    flops = _product_speed(*(min(size, 1024) for size in (tokens, config.width, config.inner)))
-    disk = float("inf") if offload is None else _disk_speed(offload)
-    return Speed(flops, _memory_speed(), disk)
+def measure(ready: Prepared) -> float:
+    """The `work` that is done in a second."""
+    random = wherry.get_rng_state()
+    try:
+        trainer = _slice_trainer(ready)
+        batch = _typical_batch(ready, trainer.model.config.vocab_size)
+        rows, width = batch.inputs.shape
+        cost = Cost.of(trainer.plan_step(rows, width, ready.work.lr))
+        times = []
+        # One step more than is timed: the first also pays for touching its memory.
+        for _ in range(1 + TIMED_STEPS):
+            started = time.perf_counter()
+            trainer.step(batch, 1e-5)
+            times.append(time.perf_counter() - started)
+        return work(cost) / sorted(times[1:])[TIMED_STEPS // 2]
+    finally:
+        wherry.set_rng_state(random)
