@@ -30,6 +30,14 @@ std::vector<Tensor> run_on_tape(Call& call) {
   const OriginScope scope(is_forward ? node->origin() : thread_origin());
   node->save_inputs(call);
   std::vector<Tensor> results = dispatch::run(call);
+  if (!in_place && call.op->backward == nullptr) {
+    // Backward must fail through any output: taking one for a constant would be silently wrong.
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (results[i] && is_floating(results[i].dtype())) set_history(results[i], {node, i});
+    }
+    node->finish(call, results);
+    return results;
+  }
   if (!results[0] || !is_floating(results[0].dtype())) return results;
   if (in_place) {
     note_write(results[0], {node, 0});

@@ -131,3 +131,11 @@ def test_each_gradient_ignores_what_it_does_not_save(name):
             (got,) = gradients(outputs[0], [tensors[key]])
             wrong = difference(got, expected[key], tolerance_of(case, got.dtype))
             assert not wrong, f"{case}: with only {saved} intact, the gradient of {key}: {wrong}"
+
+
+@pytest.mark.parametrize("which", [0, 1])
+def test_no_output_of_a_backward_op_without_a_formula_passes_for_a_constant(which):
+    inputs = [wherry.ones(3, requires_grad=True) for _ in range(2)]
+    slopes = wherry.autograd.grad(_ops.swiglu(*inputs).sum(), inputs, create_graph=True)
+    with pytest.raises(NotImplementedError, match="swiglu_backward"):
+        (slopes[which] * inputs[0]).sum().backward()
