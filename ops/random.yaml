@@ -5,7 +5,7 @@
 - op: "uniform(like: Tensor, low: float, high: float, random: Random) -> Tensor"
   doc: Uniform on [low, high).
   dtypes: same_float
-  infer: require(low <= high, "low ({}) must not exceed high ({})", low, high);
+  infer: require_real_range(low, high, dtype);
   shape: like.shape
   unread: [like]
   inplace: like

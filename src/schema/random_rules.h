@@ -3,9 +3,15 @@
 
 #include <limits>
 
-#include "schema/rules.h"
+#include "schema/copy_rules.h"
 
 namespace wherry::rules {
+
+inline void require_real_range(double low, double high, DType dtype) {
+  require(low <= high, "low ({}) must not exceed high ({})", low, high);
+  require(std::isfinite(high - low), "the range from {} to {} is not finite", low, high);
+  for (const double value : {low, high, high - low}) require_fits(value, dtype);
+}
 
 // The dtype must hold every whole number in [low, high).
 inline void require_integer_range(int64_t low, int64_t high, DType dtype) {

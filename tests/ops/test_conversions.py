@@ -36,6 +36,16 @@ def test_every_pair_of_dtypes():
     assert cast(torch.tensor([math.nan, math.inf, 1e-30]), torch.bool).all()
 
 
+@pytest.mark.parametrize(
+    ("dtype", "held", "refused"),
+    [(torch.uint8, 255, 256), (torch.int32, -(2**31), math.nan), (torch.float16, -math.inf, -1e9)],
+)
+def test_full_refuses_a_value_that_overflows(dtype, held, refused):
+    assert _ops.full([], held, wherry_dtype(dtype)).item() == held
+    with pytest.raises(RuntimeError, match="without overflow"):
+        _ops.full([], refused, wherry_dtype(dtype))
+
+
 def random_layout(rng, sampler, shape, may_broadcast):
     """A tensor that broadcasts to `shape`, with its dimensions in any order and maybe gaps."""
     if may_broadcast and rng.random() < 0.5:

@@ -94,6 +94,12 @@ def test_uniform_never_reaches_its_upper_bound(dtype):
     assert values.min() == 4096 and values.max() < 4128
 
 
+@pytest.mark.parametrize("bounds", [(1, 0), (0, math.inf), (math.nan, 1), (-3e38, 3e38)])
+def test_uniform_refuses_a_range_that_it_cannot_fill(bounds):
+    with pytest.raises(RuntimeError, match="uniform"):
+        _ops.uniform(_C.zeros([3], wherry.float32), *bounds)
+
+
 def test_randint_is_even_over_a_range_near_the_width_of_int64():
     low, high = -(2**62), 2**63 - 1
     values = to_torch(_ops.randint(_C.zeros([COUNT], wherry.int64), low, high, draw()))
