@@ -66,9 +66,9 @@ void label_values(Program& program) {
 
 class Arranger {
  public:
-  Arranger(const Program& program, const Options& options)
-      : program_(program),
-        flow_(program),
+  Arranger(Program program, const Options& options)
+      : program_(std::move(program)),
+        flow_(program_),
         options_(options),
         limits_{.recompute = options.passes.recompute,
                 .spill = options.passes.spill && !options.offload.empty(),
@@ -178,11 +178,12 @@ class Arranger {
     return std::move(plan);
   }
 
-  Plan finished(Plan plan) const {
-    plan.program = program_;
-    label_values(plan.program);
+  // Gives the program away, so it comes last.
+  Plan finished(Plan plan) {
+    label_values(program_);
     plan.totals = totals_of(program_, plan.schedule);
     plan.spill_bytes = place_on_disk(program_, plan.schedule);
+    plan.program = std::move(program_);
     const std::vector<Step>& steps = plan.schedule.steps;
     const std::vector<Slot>& slots = plan.slots.slots;
     std::vector<int32_t> transfers;
@@ -202,7 +203,7 @@ class Arranger {
     return plan;
   }
 
-  const Program& program_;
+  Program program_;
   Flow flow_;
   const Options& options_;
   Limits limits_;
@@ -210,13 +211,13 @@ class Arranger {
 
 }  // namespace
 
-std::optional<Plan> arrange(const Program& program, const Options& options,
+std::optional<Plan> arrange(Program program, const Options& options,
                             std::optional<int64_t> arena_bytes) {
-  return Arranger(program, options).within(arena_bytes);
+  return Arranger(std::move(program), options).within(arena_bytes);
 }
 
-Plan arrange_tightest(const Program& program, const Options& options) {
-  return Arranger(program, options).tightest();
+Plan arrange_tightest(Program program, const Options& options) {
+  return Arranger(std::move(program), options).tightest();
 }
 
 }  // namespace wherry::plan

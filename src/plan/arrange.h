@@ -6,11 +6,11 @@
 namespace wherry::plan {
 
 // With no limit, only what is nearly free is redone.
-std::optional<Plan> arrange(const Program& program, const Options& options,
+std::optional<Plan> arrange(Program program, const Options& options,
                             std::optional<int64_t> arena_bytes);
 
 // In the smallest arena that can be found.
-Plan arrange_tightest(const Program& program, const Options& options);
+Plan arrange_tightest(Program program, const Options& options);
 
 // Starts reads early and lets writes run on, as far as that helps and fits in `arena_bytes`.
 // Fills the steps' `begin` and `end`, and lengthens the slots' lives to match.

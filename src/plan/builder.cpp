@@ -74,6 +74,19 @@ bool same_operand(const Use& a, const Use& b) {
          same_elements(*a.layout, *b.layout);
 }
 
+void replace_ops(Program& program, Replacements replacements) {
+  std::vector<Op> ops;
+  ops.reserve(program.ops.size());
+  for (size_t id = 0; id < replacements.size(); ++id) {
+    if (replacements[id]) {
+      std::ranges::move(*replacements[id], std::back_inserter(ops));
+    } else {
+      ops.push_back(std::move(program.ops[id]));
+    }
+  }
+  program.ops = std::move(ops);
+}
+
 Use Builder::fresh(const Layout& layout) {
   const Layout* pooled = program_.pooled(layout);
   const Role role = model_->origin.phase == Phase::Backward ? Role::Gradient : Role::Activation;

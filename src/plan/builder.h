@@ -31,6 +31,10 @@ class Views {
 // Whether equal indices name the same elements of one value.
 bool same_operand(const Use& a, const Use& b);
 
+// For each op of a program, what takes its place, if anything.
+using Replacements = std::vector<std::optional<std::vector<Op>>>;
+void replace_ops(Program& program, Replacements replacements);
+
 // Where an op's only output goes.
 struct Target {
   Use use;

@@ -1,4 +1,4 @@
-// Finds the losses that can run in tiles, and chooses the tiles.
+// Chooses which losses run in tiles, and in what tiles.
 #include "core/process.h"
 #include "plan/cost.h"
 #include "plan/loss.h"
@@ -6,63 +6,6 @@
 
 namespace wherry::plan {
 namespace {
-
-bool is_private(const Program& program, const Use& use) {
-  return program.values[use.value].home == kNone && program.covers(use);
-}
-
-bool sums_rows(const Op& op, int64_t classes) {
-  const Layout& x = *op.inputs[0].layout;
-  if (!x.is_contiguous() || x.shape[-1] != classes) return false;
-  if (op.is("column_sum")) return true;
-  return op.is("sum") && op.outputs[0].layout->numel() == classes &&
-         !std::get<Dims>(op.attr("dims")).contains(x.ndim() - 1);
-}
-
-bool match_reader(const Program& program, OpId id, const Use& gradient, Loss& loss) {
-  const Op& op = program.ops[id];
-  const Views views(program);
-  if (op.results.size() != 1 || op.results[0].prior != kNone ||
-      std::ranges::count(op.inputs, gradient.value, &Use::value) != 1) {
-    return false;
-  }
-  const auto take = [&](LogitsReader& reader, const Use& addend, const Use& out) {
-    return !std::exchange(reader, {id, addend, out});
-  };
-  if (op.is("column_sum") || op.is("sum")) {
-    return program.covers(op.inputs[0]) && sums_rows(op, loss.classes()) &&
-           take(loss.bias_gradient, {}, views.flat(op.outputs[0], 0, loss.classes()));
-  }
-  const std::optional<Product> p = views.as_product(op);
-  if (!p || p->bias) return false;
-  const auto is = [&](const Use& a, const Use& b) {
-    return same_operand(p->a, a) && same_operand(p->b, b);
-  };
-  if (is(gradient, views.transposed(loss.logits.b))) {
-    return take(loss.input_gradient, p->addend, p->out);
-  }
-  loss.classes_first = is(views.transposed(gradient), loss.logits.a);
-  return (loss.classes_first || is(views.transposed(loss.logits.a), gradient)) &&
-         take(loss.weight_gradient, p->addend, p->out);
-}
-
-bool match_backward(const Program& program, const Flow& flow, Loss& loss) {
-  const Op& entropy = program.ops[loss.entropy];
-  const Op& op = program.ops[loss.backward];
-  if (!op.is("cross_entropy_backward") || !is_private(program, op.outputs[0]) ||
-      !same_operand(op.input("lse"), entropy.outputs[1]) || op.origin.tape != entropy.origin.tape) {
-    return false;
-  }
-  for (const char* name : {"logits", "target", "weight"}) {
-    if (!same_operand(op.input(name), entropy.input(name))) return false;
-  }
-  for (const char* name : {"reduction", "ignore_index"}) {
-    if (std::get<int64_t>(op.attr(name)) != std::get<int64_t>(entropy.attr(name))) return false;
-  }
-  return std::ranges::all_of(flow.readers[op.outputs[0].value], [&](OpId reader) {
-    return match_reader(program, reader, op.outputs[0], loss);
-  });
-}
 
 // Which ops cannot run before some cross-entropy's loss is known.
 std::vector<bool> waiting_for_losses(const Program& program, const Flow& flow) {
@@ -156,35 +99,22 @@ std::vector<Loss> choose_losses(const Program& program, const Tiling& tiling) {
 
 }  // namespace
 
-std::optional<Loss> match_loss(const Program& program, const Flow& flow, OpId entropy) {
-  const Op& op = program.ops[entropy];
-  const Use& logits = op.input("logits");
-  const ValueId lse = op.outputs[1].value;
-  Loss loss{.head = flow.producer[logits.value], .entropy = entropy};
-  if (loss.head == kNone || !is_private(program, logits) || !is_private(program, op.outputs[1]) ||
-      op.results[0].prior != kNone) {
-    return {};
-  }
-  const std::optional<Product> product = Views(program).as_product(program.ops[loss.head]);
-  if (!product || product->addend || !same_operand(product->out, logits)) return {};
-  loss.logits = *product;
-  const std::vector<OpId>& readers = flow.readers[logits.value];
-  if (readers.size() == 1 && flow.readers[lse].empty()) return loss;
-  if (readers.size() != 2 || flow.readers[lse] != std::vector{readers[1]}) return {};
-  loss.backward = readers[1];
-  if (!match_backward(program, flow, loss)) return {};
-  return loss;
-}
-
 void fuse_losses(Program& program, const Tiling& tiling) {
   const std::vector<Loss> losses = choose_losses(program, tiling);
   if (losses.empty()) return;
   Program fused = program;
-  std::vector<std::optional<std::vector<Op>>> replacements(program.ops.size());
+  Replacements replacements(program.ops.size());
   for (const Loss& loss : losses) {
     OpId last = loss.entropy;
-    for (const OpId op : {loss.head, loss.entropy, loss.backward, loss.input_gradient.op,
-                          loss.weight_gradient.op, loss.bias_gradient.op}) {
+    std::vector<OpId> replaced{loss.head,
+                               loss.entropy,
+                               loss.backward,
+                               loss.input_gradient.op,
+                               loss.weight_gradient.op,
+                               loss.bias_gradient.op};
+    std::ranges::copy(loss.forward_links, std::back_inserter(replaced));
+    std::ranges::copy(loss.backward_links, std::back_inserter(replaced));
+    for (const OpId op : replaced) {
       if (op != kNone) replacements[op].emplace();
       last = std::max(last, op);
     }
@@ -193,15 +123,7 @@ void fuse_losses(Program& program, const Tiling& tiling) {
     if (!tiled.forward.empty()) replacements[loss.entropy] = std::move(tiled.forward);
     fused.notes.push_back({"fuse", program.ops[loss.entropy].node, described(loss)});
   }
-  std::vector<Op> ops;
-  for (size_t id = 0; id < replacements.size(); ++id) {
-    if (replacements[id]) {
-      std::ranges::move(*replacements[id], std::back_inserter(ops));
-    } else {
-      ops.push_back(std::move(fused.ops[id]));
-    }
-  }
-  fused.ops = std::move(ops);
+  replace_ops(fused, std::move(replacements));
   if (sort_topologically(fused)) program = std::move(fused);
 }
 

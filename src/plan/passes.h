@@ -29,8 +29,8 @@ void simplify(Program& program, const Thresholds& thresholds);
 // fuse: runs a linear layer, its cross-entropy and their gradients in tiles.
 void fuse_losses(Program& program, const Tiling& tiling);
 
-// Whether updates wait for a number that depends on all gradients, as with clipping by norm.
-bool waits_for_all_gradients(const Program& program);
+// The gradients whose updates wait for a number that depends on them all, as in clipping by norm.
+int64_t clipped_gradient_bytes(const Program& program);
 // recompute: keeps only the share of the gradients that is made last, and makes the others again
 // in a second backward pass, once that number is known.
 void replay_backward(Program& program, double kept_share);

@@ -47,7 +47,7 @@ class Planner {
       for (const Exile exile : {Exile::State, Exile::Parameters, Exile::Everything}) {
         if (home_bytes(exile) < home_bytes(exiles_.back())) exiles_.push_back(exile);
       }
-    } else if (options.passes.recompute && waits_for_all_gradients(lowered_)) {
+    } else if (options.passes.recompute && clipped_gradient_bytes(lowered_) > 2 * smallest_tile()) {
       shares_ = {1, 0.75, 0.5, 0.25, 0};
     }
   }

@@ -22,6 +22,7 @@ bool is_replayable(const Program& program, const Op& op) {
 struct Clip {
   ValueId scale = kNone;
   std::vector<ValueId> gradients;  // In the order that they are made.
+  int64_t bytes = 0;
 };
 
 Clip find_clip(const Program& program, const Flow& flow) {
@@ -34,7 +35,9 @@ Clip find_clip(const Program& program, const Flow& flow) {
       const ValueId scale = scale_of(program.ops[readers.back()]);
       if (scale == kNone || flow.producer[scale] < readers[readers.size() - 2]) continue;
       if (clip.scale == kNone) clip.scale = scale;
-      if (clip.scale == scale) clip.gradients.push_back(result.value);
+      if (clip.scale != scale) continue;
+      clip.gradients.push_back(result.value);
+      clip.bytes += program.values[result.value].bytes;
     }
   }
   return clip;
@@ -60,15 +63,13 @@ std::vector<bool> ancestors_of(const Program& program, const Flow& flow,
 
 }  // namespace
 
-bool waits_for_all_gradients(const Program& program) {
-  return find_clip(program, Flow(program)).gradients.size() > 1;
+int64_t clipped_gradient_bytes(const Program& program) {
+  return find_clip(program, Flow(program)).bytes;
 }
 
 void replay_backward(Program& program, double kept_share) {
   const Flow flow(program);
-  auto [scale, gradients] = find_clip(program, flow);
-  int64_t bytes = 0;
-  for (const ValueId value : gradients) bytes += program.values[value].bytes;
+  auto [scale, gradients, bytes] = find_clip(program, flow);
   const auto most = static_cast<int64_t>(static_cast<double>(bytes) * (1 - kept_share));
   for (; !gradients.empty() && bytes > most; gradients.pop_back()) {
     bytes -= program.values[gradients.back()].bytes;

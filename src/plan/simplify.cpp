@@ -2,7 +2,7 @@
 #include <numeric>
 
 #include "plan/cost.h"
-#include "plan/passes.h"
+#include "plan/loss.h"
 #include "plan/plan.h"
 
 namespace wherry::plan {
@@ -156,6 +156,8 @@ class Folder {
 void simplify(Program& program, const Thresholds& thresholds) {
   drop_needless_copies(program);
   remove_dead_ops(program);
+  widen_shifted_losses(program, thresholds);
+  remove_dead_ops(program);
   Folder(program, thresholds).run();
   remove_dead_ops(program);
 }
@@ -164,7 +166,10 @@ int inspected_scalars(const graph::Node& node) {
   if (node.op->name == "vector_norm") {
     return std::get<double>(node.attrs[node.op->attr_index("ord")]) == 0 ? 1 : 0;
   }
-  return is_plain_add(*node.op, node.attrs) ? 1 : 0;
+  return is_plain_add(*node.op, node.attrs) ||
+                 makes_zero_gradient(*node.op, node.attrs, node.origin)
+             ? 1
+             : 0;
 }
 
 }  // namespace wherry::plan

@@ -69,6 +69,18 @@ class Tiler {
     return build_.product(product, dtype, target);
   }
 
+  Use through(const std::vector<OpId>& links, Use tile) {
+    for (const OpId id : links) {
+      Op link = model(id);
+      for (Use& input : link.inputs) input = input.layout->ndim() > 0 ? tile : input;
+      tile = build_.fresh(contiguous_layout(tile.layout->shape, link.outputs[0].layout->dtype));
+      link.outputs = {tile};
+      link.results = {{tile.value}};
+      build_.add(std::move(link));
+    }
+    return tile;
+  }
+
   void sort_rows() {
     build_.stand_for(entropy_);
     const Use& target = entropy_.input("target");
@@ -90,10 +102,9 @@ class Tiler {
     build_.stand_for(head_);
     if (!rows.x) rows.x = selected(loss_.logits.a, rows.places);
     const int64_t count = classes_from(first);
-    return gated(rows,
-                 {rows.x, build_.sliced(loss_.logits.b, 1, first, count),
-                  build_.sliced(loss_.logits.bias, 0, first, count)},
-                 loss_.logits.out.layout->dtype);
+    const Product product{rows.x, build_.sliced(loss_.logits.b, 1, first, count),
+                          build_.sliced(loss_.logits.bias, 0, first, count)};
+    return through(loss_.forward_links, gated(rows, product, loss_.logits.out.layout->dtype));
   }
 
   Use forward(Rows& rows, int64_t first) {
@@ -187,7 +198,7 @@ class Tiler {
       Use weight_total = loss_.scale_later ? Use{} : part_of(weight.addend);
       Use bias_total;
       for (Rows& rows : tiles_) {
-        const Use gradient = logits_gradient(rows, first, seed, op);
+        const Use gradient = through(loss_.backward_links, logits_gradient(rows, first, seed, op));
         if (loss_.input_gradient) add_input_gradient(rows, first, gradient, dx);
         if (dbias) {
           const Use sum = build_.emit("column_sum", {gradient});

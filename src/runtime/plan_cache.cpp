@@ -8,8 +8,8 @@
 namespace wherry::runtime {
 namespace {
 
-constexpr size_t kMostPlans = 64;
-constexpr size_t kMostSteps = 40'000;  // A step takes about a kilobyte.
+constexpr size_t kMostPlans = 32;
+constexpr size_t kMostSteps = 24'000;  // A step takes about a kilobyte.
 constexpr size_t kFewestPlans = 4;
 
 class Digest {

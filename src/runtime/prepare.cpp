@@ -14,8 +14,8 @@ using plan::kKiB;
 using plan::kMiB;
 
 // Library code that is paged in, generated code, and each thread's stack and heap.
-constexpr int64_t kColdAllowance = 16 * kMiB;
-constexpr int64_t kThreadAllowance = 384 * kKiB;
+constexpr int64_t kColdAllowance = 14 * kMiB;
+constexpr int64_t kThreadAllowance = 96 * kKiB;
 // What is left of that once other plans have run, and once this one has.
 constexpr int64_t kNewPlanAllowance = 8 * kMiB;
 constexpr int64_t kWarmAllowance = 2 * kMiB;
@@ -39,6 +39,11 @@ class Ledger {
     measure();
   }
 
+  void measure() {
+    resident_ = resident_bytes();
+    idle_ = idle_arena_bytes();
+  }
+
   // Gives back all that is held for no tensor, so that the figures are exact.
   void settle() {
     release_arena();
@@ -46,7 +51,14 @@ class Ledger {
     measure();
   }
 
-  int64_t resident() const { return resident_; }
+  // Planning a long program can take more than running it.
+  void note_planning(int64_t peak_before) {
+    const int64_t peak = resident_peak_bytes();
+    const int64_t reached =
+        peak > peak_before ? peak : resident_bytes() - options_.freed_before_run;
+    planning_peak_ = std::max(planning_peak_, reached);
+  }
+
   int64_t held() const { return resident_ - idle_ - options_.freed_before_run; }
   int64_t other() const { return std::max<int64_t>(held() + correction_, 0); }
 
@@ -58,24 +70,20 @@ class Ledger {
 
   // Tensors that are sent to disk are in memory until then.
   int64_t peak(const CachedPlan& cached) const {
-    return std::max(other() + cached.plan.memory_bytes() + allowance(cached.has_run),
-                    held() + kWarmAllowance);
+    return std::max({other() + cached.plan.memory_bytes() + allowance(cached.has_run),
+                     held() + kWarmAllowance, planning_peak_});
   }
   bool fits(const CachedPlan& cached) const {
     return options_.budget == 0 || peak(cached) <= options_.budget;
   }
 
  private:
-  void measure() {
-    resident_ = resident_bytes();
-    idle_ = idle_arena_bytes();
-  }
-
   const plan::Options& options_;
   int64_t nodes_;
   int64_t correction_ = 0;  // Takes out what Plan::home_bytes counts.
   int64_t resident_ = 0;
   int64_t idle_ = 0;
+  int64_t planning_peak_ = 0;
 };
 
 // A plan that was made when memory was short is not kept once there is much more.
@@ -90,8 +98,15 @@ std::shared_ptr<CachedPlan> new_plan(const graph::Graph& graph, const plan::Opti
                                      Ledger& ledger) {
   const trace::Scope scope("plan", "plan");
   auto cached = std::make_shared<CachedPlan>();
+  const auto make = [&](std::optional<int64_t> room) {
+    const int64_t peak_before = resident_peak_bytes();
+    cached->plan = {};
+    cached->plan = plan::make_plan(graph, options, room);
+    ledger.note_planning(peak_before);
+  };
   if (options.budget == 0) {
-    cached->plan = plan::make_plan(graph, options, std::nullopt);
+    make(std::nullopt);
+    ledger.measure();
     return cached;
   }
   // The plan itself takes memory, and some slack keeps it valid while the process grows a little.
@@ -99,7 +114,7 @@ std::shared_ptr<CachedPlan> new_plan(const graph::Graph& graph, const plan::Opti
   for (int tries = 0; tries < 3; ++tries, slack += kMiB) {
     ledger.settle();
     cached->room = ledger.room(false) - slack;
-    cached->plan = plan::make_plan(graph, options, cached->room);
+    make(cached->room);
     ledger.settle();
     if (ledger.fits(*cached)) break;
     clear_plans();

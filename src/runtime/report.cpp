@@ -18,7 +18,7 @@ std::vector<bool> kept_in_memory(const Prepared& prepared) {
   return kept;
 }
 
-// Resident memory that is none of the call's buffers, or is one that has yet to go to disk.
+// What is none of the call's buffers, or has yet to go to disk, or was taken for planning.
 int64_t already_resident(const Prepared& prepared) {
   return prepared.peak_bytes - prepared.plan().memory_bytes() - prepared.allowance;
 }

@@ -95,7 +95,8 @@ def _optimizer(rng, parameters):
 
 def random_job(seed):
     rng = random.Random(seed)
-    net = Net(rng)
+    # In float64, so that the comparison can be strict.
+    net = Net(rng).double()
     parameters = [p for p in net.parameters() if p.requires_grad]
     cut = rng.choice([0, 0, len(parameters) // 2])
     optimizers = [_optimizer(rng, part) for part in (parameters[:cut], parameters[cut:]) if part]
@@ -105,7 +106,7 @@ def random_job(seed):
     settings = {
         "reduction": rng.choice(["mean", "sum", "none"]),
         "label_smoothing": rng.choice([0.0, 0.1]),
-        "weight": rng.choice([None, wherry.rand(CLASSES) + 0.5]),
+        "weight": rng.choice([None, wherry.rand(CLASSES).double() + 0.5]),
     }
     finish = rng.choice([lambda x: x.mean(), lambda x: x.sum() / 7, lambda x: (x + 1).log().mean()])
     clip, keeps = rng.random() < 0.5, rng.choice(["none", "none", "new", "summed"])

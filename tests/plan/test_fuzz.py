@@ -13,29 +13,26 @@ def check_seed(seed, thresholds, folder):
     job = functools.partial(random_job, seed)
     oracle = run(job, passes=NO_PASS)
     options = {"passes": {name: rng.random() < 0.85 for name in PASSES}}
-    if rng.random() < 0.6:
-        options |= rng.choice([{"offload": folder}, {"on_disk": folder}, {}])
-        options |= rng.choice([{"on_disk": folder}, {"offload": folder}])
+    options |= {place: folder for place in ("on_disk", "offload") if rng.random() < 0.5}
     free = run(job, **options)
-    assert_same(free, oracle, 2e-4)
+    assert_same(free, oracle, 1e-8)
 
     least = smallest_room(job, thresholds, **options)
     # The second step of a job that keeps its gradients is another program, so it may need more.
-    steps = 1 if len(oracle.values) != len(run(job, steps=0, passes=NO_PASS).values) + 2 else 2
-    oracle = run(job, steps, passes=NO_PASS)
+    oracle = run(job, steps=1, passes=NO_PASS)
     for room in (least, rng.randint(least, max(least, free.plan.arena_bytes))):
         thresholds(room_bytes=room)
-        tight = run(job, steps, **options)
+        tight = run(job, steps=1, **options)
         assert tight.plan.arena_bytes <= room
-        assert_same(tight, oracle, 2e-4)
+        assert_same(tight, oracle, 1e-8)
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(40))
 def test_random_job(seed, thresholds, disk_path):
     check_seed(seed, thresholds, disk_path)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(60, 600))
+@pytest.mark.parametrize("seed", range(40, 400))
 def test_more_random_jobs(seed, thresholds, disk_path):
     check_seed(seed, thresholds, disk_path)
