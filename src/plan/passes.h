@@ -26,6 +26,9 @@ class Tiling {
 // fuse: drops needless copies, and folds sums into products and clipping into updates.
 void simplify(Program& program, const Thresholds& thresholds);
 
+// fuse: copies out the small part of a value that is needed long after the rest.
+void keep_only_parts(Program& program, const Thresholds& thresholds);
+
 // fuse: runs a linear layer, its cross-entropy and their gradients in tiles.
 void fuse_losses(Program& program, const Tiling& tiling);
 

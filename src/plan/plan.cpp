@@ -41,7 +41,10 @@ class Planner {
   Planner(const graph::Graph& graph, const Options& options)
       : graph_(graph), options_(options), lowered_(lower(graph, options.threads)) {
     verified(lowered_, "lowering");
-    if (options.passes.fuse) simplify(lowered_, options.thresholds);
+    if (options.passes.fuse) {
+      simplify(lowered_, options.thresholds);
+      keep_only_parts(lowered_, options.thresholds);
+    }
     verified(lowered_, "simplifying");
     if (options.passes.spill && !options.offload.empty()) {
       for (const Exile exile : {Exile::State, Exile::Parameters, Exile::Everything}) {

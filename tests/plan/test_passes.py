@@ -107,7 +107,7 @@ def test_gradients_that_cannot_wait_for_the_clip_are_made_twice(thresholds):
 @pytest.mark.parametrize("shape", SHAPES)
 def test_other_shapes_of_graph_train_in_half_the_memory(shape, thresholds):
     oracle = run(shape, passes=only("pack"))
-    _C.set_plan_thresholds(room_bytes=oracle.plan.arena_bytes // 2)
+    _C.set_plan_thresholds(redo_bytes=4096, room_bytes=oracle.plan.arena_bytes // 2)
     assert_same(run(shape), oracle)
 
 

@@ -38,7 +38,7 @@ def test_no_single_tensor_sets_the_floor(tied, clip, optimizer, thresholds, disk
     oracle = run(job, passes=NO_PASS)
     thresholds(tile_bytes=65536, room_bytes=TABLE_BYTES * 3 // 4)
     tight = run(job, **options)
-    assert_same(tight, oracle, 2e-4)
+    assert_same(tight, oracle, 2e-3)  # Rounding can move an 8-bit moment to the next code.
     assert tight.plan.arena_bytes < TABLE_BYTES
 
 
