@@ -16,6 +16,7 @@ import shlex
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
 import workloads
 
@@ -35,7 +36,8 @@ def one_rank(options, size):
     rank, ranks = _launch.rank(), _launch.size()
     ours = T.__name__ == "wherry"
     if not ours:
-        T.distributed.init_process_group("gloo", options.store, rank=rank, world_size=ranks)
+        store = f"file://{options.folder}/store"
+        T.distributed.init_process_group("gloo", store, rank=rank, world_size=ranks)
     elif ranks > 1:
         T.distributed.init_process_group()
     T.set_num_threads(1)
@@ -54,27 +56,24 @@ def one_rank(options, size):
         try:
             T.to_static(step, memory=MIB).plan(*batch)
         except T.BudgetError as error:
-            print(json.dumps({"minimum_mib": error.minimum_bytes / MIB}), flush=True)
-        return
+            return {"minimum_mib": error.minimum_bytes / MIB}
     run = T.to_static(step) if ours else step
     result = workloads.time_steps(lambda: run(*batch).item(), size.steps or workloads.STEPS["gpt2"])
     sent = T.distributed.bytes_sent() if ours and ranks > 1 else 0
-    result |= {"tokens_s": inputs.size / result["step_s"], "sent": sent / result["steps"]}
-    print(json.dumps(result), flush=True)
+    return result | {"tokens_s": inputs.size / result["step_s"], "sent": sent / result["steps"]}
 
 
 def launch(options, framework, ranks):
     """Each rank's result."""
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, __file__, *sys.argv[1:], "--store", f"file://{folder}/store"]
-        done = subprocess.run(
+        command = [sys.executable, __file__, *sys.argv[1:], "--folder", folder]
+        subprocess.run(
             [*shlex.split(options.launcher), "-n", str(ranks), *command],
             env={**os.environ, "FRAMEWORK": framework, "GLOO_SOCKET_IFNAME": "lo"},
-            stdout=subprocess.PIPE,
-            text=True,
+            stdout=sys.stderr,
             check=True,
         )
-    return [json.loads(line) for line in done.stdout.replace("}{", "}\n{").splitlines()]
+        return [json.loads(path.read_text()) for path in Path(folder).glob("*.json")]
 
 
 def report_minimum(options):
@@ -123,13 +122,13 @@ def main():
     parser.add_argument("check", choices=["minimum", "speed"])
     parser.add_argument("--ranks", type=int, default=2)
     parser.add_argument("--launcher", default="mpirun", help="with any options that it needs")
-    parser.add_argument("--store", help=argparse.SUPPRESS)
+    parser.add_argument("--folder", help=argparse.SUPPRESS)
     options, rest = parser.parse_known_args()
     size = workloads.make_parser(__doc__, ["static"]).parse_args(["gpt2", "static", *rest])
     if options.ranks < 2 or (size.batch or workloads.BATCH["gpt2"]) % options.ranks:
         parser.error("--ranks must be at least 2, and divide the batch")
-    if options.store:
-        one_rank(options, size)
+    if options.folder:
+        Path(options.folder, f"{os.getpid()}.json").write_text(json.dumps(one_rank(options, size)))
     elif options.check == "minimum":
         report_minimum(options)
     else:

@@ -144,9 +144,12 @@ class ShardedOptimizer(Optimizer):
                 part["step"] = state["step"] if segment is segments[-1] else state["step"].clone()
             own = flat[segment.own]
             self.optimizer._update(own, grad[: own.numel()], part, group)
-            _ops.gather_shards_(flat[segment.begin : segment.end])
             if _C.is_recording():
                 _C.consume_grad(self._reducer.shards[segment])
+        # Gathers follow all of backward's sums. An update after one would have to wait as long,
+        # and a plan could not free its gradient meanwhile.
+        for segment in segments:
+            _ops.gather_shards_(flat[segment.begin : segment.end])
         if not param.is_contiguous():
             param.copy_(flat.view(param.shape))
 
