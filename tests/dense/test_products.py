@@ -71,6 +71,12 @@ def test_batches_are_shared_among_threads(threads, batch, size, set_threads):
     np.testing.assert_array_equal(result.numpy(), a @ b.transpose(0, 2, 1))
 
 
+def test_result_does_not_depend_on_which_thread_takes_a_block(set_threads):
+    set_threads(3)
+    a, b = wherry.randn(40, 900), wherry.randn(900, 2000)
+    assert len({(a @ b).numpy().tobytes() for _ in range(5)}) == 1
+
+
 def test_nan_stays_in_its_row_and_column():
     a, b = np.ones((13, 35), "f4"), np.ones((35, 19), "f4")
     a[4, 34] = b[0, 18] = np.nan

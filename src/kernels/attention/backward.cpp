@@ -4,7 +4,7 @@
 // dv once all its units are done. That is what lets the gradients lie on the inputs.
 #include "generated/kernels/attention.h"
 #include "kernels/attention/scorer.h"
-#include "kernels/parallel.h"
+#include "kernels/claim.h"
 
 namespace wherry::kernels {
 namespace tiled {
@@ -136,7 +136,7 @@ class Backward {
   std::array<Slot, kSlots> slots_;
 };
 
-// Groups that add into the same part of dmask have the same number.
+// Groups that add into the same part of dmask have the same number, at most their own.
 int64_t independent_index(const Problem& problem, const View& dmask, int64_t group) {
   if (!dmask) return group;
   const auto varies = [&](int64_t dim) { return dmask.ndim() >= -dim && dmask.shape[dim] != 1; };
@@ -144,11 +144,15 @@ int64_t independent_index(const Problem& problem, const View& dmask, int64_t gro
   return varies(-3) ? batch * problem.key_heads + group % problem.key_heads : batch;
 }
 
+int64_t independent_count(const Problem& problem, const View& dmask) {
+  return problem.groups == 0 ? 0 : independent_index(problem, dmask, problem.groups - 1) + 1;
+}
+
 Schedule schedule_of(const Problem& problem, const View& dmask, int threads) {
   const Schedule free = problem.schedule(threads);
-  if (!dmask || problem.groups == 0) return free;
-  const int64_t independent = independent_index(problem, dmask, problem.groups - 1) + 1;
-  return {static_cast<int>(std::min<int64_t>(free.parts(), independent)), 1};
+  if (!dmask) return free;
+  const int64_t teams = std::clamp<int64_t>(independent_count(problem, dmask), 1, free.parts());
+  return {static_cast<int>(teams), 1};
 }
 
 template <class T>
@@ -159,10 +163,11 @@ void backward(const Context& ctx, const Problem& problem, const Tensors& tensors
   const auto worker = [&](int part) { return worker_for<Backward<T>>(ctx, problem, bytes, part); };
   if (tensors.dmask) std::fill_n(tensors.dmask.as<T>(), tensors.dmask.numel(), T{0});
   if (members == 1) {
-    run_parts(schedule.teams, [&](int team) {
-      Backward<T> own = worker(team);
-      for (int64_t group = 0; group < problem.groups; ++group) {
-        if (independent_index(problem, tensors.dmask, group) % schedule.teams != team) continue;
+    const View& dmask = tensors.dmask;
+    claim_items(schedule.teams, independent_count(problem, dmask), [&](int part, int64_t index) {
+      Backward<T> own = worker(part);
+      for (int64_t group = index; group < (dmask ? problem.groups : index + 1); ++group) {
+        if (independent_index(problem, dmask, group) != index) continue;
         own.run(group, 0, 1, tensors);
         own.store(group, 0, problem.keys, tensors);
       }

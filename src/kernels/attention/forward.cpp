@@ -3,7 +3,7 @@
 
 #include "generated/kernels/attention.h"
 #include "kernels/attention/scorer.h"
-#include "kernels/parallel.h"
+#include "kernels/claim.h"
 
 namespace wherry::kernels {
 namespace tiled {
@@ -87,11 +87,10 @@ template <class T>
 void forward(const Context& ctx, const Problem& problem, const View& out, const View& lse) {
   const Schedule schedule = problem.schedule(ctx.threads);
   const int64_t bytes = worker_bytes<Forward>(problem);
-  run_parts(schedule.parts(), [&](int part) {
-    auto worker = worker_for<Forward<T>>(ctx, problem, bytes, part);
-    for (int64_t group = part / schedule.members; group < problem.groups; group += schedule.teams) {
-      worker.run(group, part % schedule.members, schedule.members, out, lse);
-    }
+  const int members = schedule.members;
+  claim_items(schedule.parts(), problem.groups * members, [&](int part, int64_t item) {
+    worker_for<Forward<T>>(ctx, problem, bytes, part)
+        .run(item / members, static_cast<int>(item % members), members, out, lse);
   });
 }
 

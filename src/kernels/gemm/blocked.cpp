@@ -50,6 +50,7 @@ struct Blocking {
   Cell cell;
   int64_t rows;
   int64_t columns;
+  int64_t piece_columns;
   int64_t cells;
   bool a_in_cells;
   int64_t sums_rows = 0;  // Of the float32 sums that wait for a 16-bit result.
@@ -75,6 +76,7 @@ Blocking::Blocking(const Product& product, int threads)
       even_piece(product.columns, std::min(fitting * kWidestPanel, kMostColumns), kWidestPanel);
   const bool holds_sums = product.out.dtype != DType::Float32 && all_cells > cells;
   if (packs_a || holds_sums) rows = even_piece(product.rows, row_budget(threads), kStripRows);
+  piece_columns = packs_a && !holds_sums ? product.columns : columns;
   if (packs_a) strips_bytes = packed_strips_bytes(rows, cells);
   if (product.out.dtype != DType::Float32) sums_rows = holds_sums ? rows : kStripRows;
 }
@@ -169,18 +171,20 @@ int64_t blocked_scratch(const Product& product, int threads) {
   return Blocking(product, threads).bytes();
 }
 
-void blocked_product(const Product& product, int threads, std::byte* scratch) {
+int64_t blocked_pieces(const Product& product, int threads) {
   const Blocking sizes(product, threads);
-  const BlockedProduct blocked(sizes, scratch);
-  const bool holds_sums =
-      sizes.sums_rows > 0 && product.depth > sizes.cells * elements_in(sizes.cell);
-  const int64_t columns = holds_sums ? sizes.columns : product.columns;
-  for (int64_t i = 0; i < product.rows; i += sizes.rows) {
-    for (int64_t j = 0; j < product.columns; j += columns) {
-      blocked.run(product.part(i, std::min(sizes.rows, product.rows - i), j,
-                               std::min(columns, product.columns - j)));
-    }
-  }
+  return ceil_div(product.rows, sizes.rows) * ceil_div(product.columns, sizes.piece_columns);
+}
+
+void blocked_product(const Product& product, int threads, int64_t piece, std::byte* scratch) {
+  const Blocking sizes(product, threads);
+  const int64_t across = ceil_div(product.columns, sizes.piece_columns);
+  const int64_t i = piece / across * sizes.rows;
+  const int64_t j = piece % across * sizes.piece_columns;
+  if (i >= product.rows) return;
+  BlockedProduct(sizes, scratch)
+      .run(product.part(i, std::min(sizes.rows, product.rows - i), j,
+                        std::min(sizes.piece_columns, product.columns - j)));
 }
 
 }  // namespace wherry::kernels

@@ -4,9 +4,9 @@
 #include <algorithm>
 #include <limits>
 
+#include "kernels/claim.h"
 #include "kernels/gemm/routes.h"
 #include "kernels/gemm/tiles.h"
-#include "kernels/parallel.h"
 
 namespace wherry::kernels {
 namespace {
@@ -31,8 +31,7 @@ Route route_of(const Product& product) {
   return suits_streaming(product) ? Route::Streamed : Route::Blocked;
 }
 
-// The rectangle of the result that each thread computes. Threads share nothing, so they need no
-// barrier.
+// The result is cut into a rectangle for each thread. They share nothing, so need no barrier.
 struct Share {
   int64_t rows;
   int64_t columns;
@@ -105,21 +104,23 @@ void native_gemm(int threads, const Product& given, std::byte* scratch) {
   if (given.rows == 0 || given.columns == 0) return;
   const Product product = normalized(given);
   const Route route = route_of(product);
-  const auto compute = [&](const Product& part, std::byte* memory) {
-    if (route == Route::Exact) exact_product(part);
-    if (route == Route::Streamed) streamed_product(part);
-    if (route == Route::Blocked) blocked_product(part, threads, memory);
-  };
   const Share share = share_of(product, route, threads);
-  if (share.parts == 1) return compute(product, scratch);
-  const int64_t bytes = route == Route::Blocked ? share_scratch(product, share, threads) : 0;
   const int64_t across = ceil_div(product.columns, share.columns);
-  run_parts(share.parts, [&](int part) {
-    const int64_t i = part / across * share.rows;
-    const int64_t j = part % across * share.columns;
-    compute(product.part(i, std::min(share.rows, product.rows - i), j,
-                         std::min(share.columns, product.columns - j)),
-            scratch + part * bytes);
+  const auto share_at = [&](int64_t index) {
+    const int64_t i = index / across * share.rows;
+    const int64_t j = index % across * share.columns;
+    return product.part(i, std::min(share.rows, product.rows - i), j,
+                        std::min(share.columns, product.columns - j));
+  };
+  if (route != Route::Blocked) {
+    const auto compute = route == Route::Exact ? exact_product : streamed_product;
+    return run_parts(share.parts, [&](int part) { compute(share_at(part)); });
+  }
+  const int64_t bytes = share.parts == 1 ? 0 : share_scratch(product, share, threads);
+  const int64_t pieces = share.parts * blocked_pieces(share_at(0), threads);
+  claim_items(share.parts, pieces, [&](int part, int64_t piece) {
+    blocked_product(share_at(piece % share.parts), threads, piece / share.parts,
+                    scratch + part * bytes);
   });
 }
 

@@ -8,7 +8,10 @@ namespace wherry::kernels {
 
 // Packs blocks of the factors for the register tiles. `threads` are sharing the machine's memory.
 int64_t blocked_scratch(const Product& product, int threads);
-void blocked_product(const Product& product, int threads, std::byte* scratch);
+// The product is computed in pieces that share no packing. A smaller product has no more of them,
+// and a piece past its last is empty.
+int64_t blocked_pieces(const Product& product, int threads);
+void blocked_product(const Product& product, int threads, int64_t piece, std::byte* scratch);
 
 // For so few rows that the time goes into reading b, which is not packed.
 bool suits_streaming(const Product& product);
