@@ -64,7 +64,6 @@ std::vector<int64_t> pack_items(const std::vector<std::tuple<int64_t, int64_t, i
   require_value(capacity.value_or(0) >= 0, "pack: the capacity must not be negative");
   std::vector<PackItem> items;
   for (const auto& [first, end, size] : buffers) items.push_back({first, end, size});
-  const nb::gil_scoped_release unlocked;
   Packing packing =
       pack(items, {.capacity = capacity, .work = int64_t{1} << 60, .seconds = seconds});
   check_packing(items, packing.offsets, packing.arena_bytes);

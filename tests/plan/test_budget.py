@@ -224,3 +224,56 @@ def test_pack_keeps_live_buffers_apart():
     assert wherry.memory.pack([(0, 2, 8), (2, 4, 8), (1, 3, 4)], capacity=12) == [0, 0, 8]
     with pytest.raises(ValueError, match="negative size"):
         wherry.memory.pack([(0, 1, -1)])
+
+
+def test_an_interrupt_stops_the_run_and_leaves_the_arena_usable(measured):
+    stopped, leaked, loss = measured("""
+import signal
+static, ids = wherry.to_static(make(64)), wherry.randint(0, 500, (64,))
+static(ids)
+
+def endless(x):
+    for _ in range(2000):
+        x = (x @ x).tanh()
+    signal.setitimer(signal.ITIMER_REAL, 0.3)
+    return x
+
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+x = wherry.ones(1024, 1024)
+before = wherry.memory.allocated()
+try:
+    wherry.to_static(endless)(x)
+    stopped = 0
+except KeyboardInterrupt:
+    stopped = 1
+print([stopped, wherry.memory.allocated() - before, static(ids).item()])
+""")
+    assert (stopped, leaked) == (1, 0)
+    assert 0 < loss < 10
+
+
+def test_a_disk_that_refuses_space_changes_no_tensor(measured, disk_path):
+    wanted, loss, refused = measured(
+        """
+import resource, signal
+ids = wherry.randint(0, 500, (32,))
+wherry.manual_seed(0)
+wanted = make(256)(ids).item()
+wherry.manual_seed(0)
+with wherry.disk(sys.argv[1]):
+    static = wherry.to_static(make(256), offload=sys.argv[1])
+signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+resource.setrlimit(resource.RLIMIT_FSIZE, (3 << 20, limits[1]))
+try:
+    static(ids)
+    refused = ""
+except OSError as error:
+    refused = str(error)
+resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+print(json.dumps([wanted, static(ids).item(), refused]))
+""",
+        disk_path,
+    )
+    assert "offload folder" in refused
+    assert loss == pytest.approx(wanted, rel=1e-5)
