@@ -161,9 +161,8 @@ def lora(scratch):
     run = finetune(scratch, SMOL, 4, *options, steps=3)
     estimate = plan.summary["step_seconds"]
     described, holds = run.holds(600)
-    return f"{described}, estimated {estimate:.1f}", holds and abs(
-        estimate / run.step_seconds - 1
-    ) <= 0.3
+    close = abs(estimate / run.step_seconds - 1) <= 0.3
+    return f"{described}, estimated {estimate:.1f}", holds and close
 
 
 def large(scratch):

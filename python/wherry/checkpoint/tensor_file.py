@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import wherry
-from wherry import Tensor
+from wherry import _C, Tensor
 from wherry.checkpoint.files import MAX_JSON_BYTES, parse_json_object, regular_size, replacing
 
 CHUNK_BYTES = 1 << 20
@@ -24,14 +24,14 @@ CHUNK_BYTES = 1 << 20
 DIRTY_BYTES = 16 << 20
 
 DTYPES = {
-    "F64": wherry.float64,
-    "F32": wherry.float32,
-    "F16": wherry.float16,
-    "BF16": wherry.bfloat16,
-    "I64": wherry.int64,
-    "I32": wherry.int32,
-    "U8": wherry.uint8,
-    "BOOL": wherry.bool,
+    "F64": _C.float64,
+    "F32": _C.float32,
+    "F16": _C.float16,
+    "BF16": _C.bfloat16,
+    "I64": _C.int64,
+    "I32": _C.int32,
+    "U8": _C.uint8,
+    "BOOL": _C.bool,
 }
 _CODES = {dtype: code for code, dtype in DTYPES.items()}
 

@@ -30,7 +30,7 @@ MIB = 1 << 20
 FREE_MEMORY_SHARE = 0.8
 # What the process gains between planning and its last step: logs, the progress bar, and the
 # blocks that loading and saving pass through.
-RUNNING_BYTES = 8 * MIB
+RUNNING_BYTES = 4 * MIB
 
 
 @dataclass(frozen=True)
