@@ -19,40 +19,45 @@ namespace wherry::kernels::HWY_NAMESPACE {
 namespace {
 
 constexpr int64_t kWidth = 256;
+constexpr int64_t kSmallPlane = 64;
 // Sums are kept in T over this many elements of a plane, or rows of a column; then in double.
 constexpr int64_t kRun = 2048;
 constexpr int64_t kRows = 64;
 
-template <class T>
-using PerChannel = std::array<T, kWidth>;
-
 struct Sums {
-  PerChannel<double> first;
-  PerChannel<double> second;
+  std::array<double, kWidth> first;
+  std::array<double, kWidth> second;
 };
 
-// Some channels of x, seen as [outer][channels][inner]: one, or if inner is 1, up to kWidth.
+// Some channels of x, seen as [outer][channels][inner]: one large plane to a row, or small
+// planes side by side in up to kWidth columns. Coefficients are kept for each column.
 struct Group {
   Group(const View& x, int64_t channel, int64_t end)
       : channels(x.shape[1]),
         inner(x.is_contiguous() ? x.shape.from(2).product() : 1),
         outer(x.numel() / channels / inner),
         first(channel),
-        width(inner == 1 ? std::min(kWidth, end - channel) : 1) {}
+        repeat(by_column() ? inner : 1),
+        width(by_column() ? std::min(kWidth / inner, end - channel) : 1) {}
 
+  bool by_column() const { return inner <= kSmallPlane; }
+  template <class T>
+  void set(T* coefficients, int64_t channel, double value) const {
+    std::fill_n(coefficients + channel * repeat, repeat, static_cast<T>(value));
+  }
   double count() const { return static_cast<double>(outer * inner); }
   int64_t start(int64_t row) const { return (row * channels + first) * inner; }
 
-  int64_t channels, inner, outer, first, width;
+  int64_t channels, inner, outer, first, repeat, width;
 };
 
-// Each channel's sums of a and of a (x - center), where a is term(element, channel of the group).
+// Each channel's sums of a and of a (x - center), where a is term(element, column).
 template <class T, class Term>
 HWY_INLINE void sum_channels(const Group& group, const T* x, const T* center, Term term,
                              Sums& sums) {
   std::fill_n(sums.first.begin(), group.width, 0.0);
   std::fill_n(sums.second.begin(), group.width, 0.0);
-  for (int64_t row = 0; group.inner > 1 && row < group.outer; ++row) {
+  for (int64_t row = 0; !group.by_column() && row < group.outer; ++row) {
     const int64_t stop = group.start(row) + group.inner;
     for (int64_t begin = group.start(row); begin < stop; begin += kRun) {
       const int64_t end = std::min(begin + kRun, stop);
@@ -67,32 +72,34 @@ HWY_INLINE void sum_channels(const Group& group, const T* x, const T* center, Te
       sums.second[0] += second;
     }
   }
-  for (int64_t begin = 0; group.inner == 1 && begin < group.outer; begin += kRows) {
+  for (int64_t begin = 0; group.by_column() && begin < group.outer; begin += kRows) {
     T first[kWidth] = {};
     T second[kWidth] = {};
     for (int64_t row = begin; row < std::min(begin + kRows, group.outer); ++row) {
       const int64_t i = group.start(row);
 #pragma omp simd
-      for (int64_t c = 0; c < group.width; ++c) {
+      for (int64_t c = 0; c < group.width * group.inner; ++c) {
         first[c] += term(i + c, c);
         second[c] += term(i + c, c) * (x[i + c] - center[c]);
       }
     }
     for (int64_t c = 0; c < group.width; ++c) {
-      sums.first[c] += first[c];
-      sums.second[c] += second[c];
+      for (int64_t column = c * group.inner; column < (c + 1) * group.inner; ++column) {
+        sums.first[c] += first[column];
+        sums.second[c] += second[column];
+      }
     }
   }
 }
 
-// out[i] = value(i, channel of the group).
+// out[i] = value(i, column).
 template <class T, class Value>
 HWY_INLINE void map_channels(const Group& group, T* out, Value value) {
   for (int64_t row = group.outer - 1; row >= 0; --row) {  // The last rows are the freshest.
     const int64_t start = group.start(row);
-    if (group.inner == 1) {
+    if (group.by_column()) {
 #pragma omp simd
-      for (int64_t c = 0; c < group.width; ++c) out[start + c] = value(start + c, c);
+      for (int64_t c = 0; c < group.width * group.inner; ++c) out[start + c] = value(start + c, c);
     } else {
 #pragma omp simd
       for (int64_t i = start; i < start + group.inner; ++i) out[i] = value(i, 0);
@@ -113,7 +120,7 @@ void normalize(const View& input, const View& weight, const View& bias, double e
   while (begin < end) {
     const Group group(input, begin, end);
     T center[kWidth], scale[kWidth], shift[kWidth];
-    std::copy_n(x + group.start(0), group.width, center);
+    for (int64_t c = 0; c < group.width; ++c) group.set(center, c, x[(begin + c) * group.inner]);
     // One pass about a sample of the channel is accurate, unless that sample is an outlier.
     for (int pass = 0, passes = 1; pass < passes; ++pass) {
       Sums sums;
@@ -123,11 +130,12 @@ void normalize(const View& input, const View& weight, const View& bias, double e
         const double spread = std::max(sums.second[c] / group.count() - offset * offset, 0.0);
         if (offset * offset > 8 * spread) passes = 2;
         const double inverse = 1 / std::sqrt(spread + eps);
-        mean.as<T>()[begin + c] = center[c] = static_cast<T>(center[c] + offset);
+        group.set(center, c, center[c * group.repeat] + offset);
+        mean.as<T>()[begin + c] = center[c * group.repeat];
         rstd.as<T>()[begin + c] = static_cast<T>(inverse);
         variance.as<T>()[begin + c] = static_cast<T>(spread * group.count() / (group.count() - 1));
-        scale[c] = static_cast<T>(inverse * element_or<T>(weight, begin + c, 1));
-        shift[c] = static_cast<T>(element_or<T>(bias, begin + c, 0));
+        group.set(scale, c, inverse * element_or<T>(weight, begin + c, 1));
+        group.set(shift, c, element_or<T>(bias, begin + c, 0));
       }
     }
     map_channels(group, out.as<T>(),
@@ -145,16 +153,16 @@ void differentiate(const View& gradient, const View& input, const View& weight, 
   while (begin < end) {
     const Group group(input, begin, end);
     T center[kWidth], average[kWidth], slope[kWidth], scale[kWidth];
-    std::copy_n(mean.as<T>() + begin, group.width, center);
+    for (int64_t c = 0; c < group.width; ++c) group.set(center, c, mean.as<T>()[begin + c]);
     Sums sums;
     sum_channels(group, x, center, [&](int64_t i, int64_t) { return grad[i]; }, sums);
     for (int64_t c = 0; c < group.width; ++c) {
       const double inverse = rstd.as<T>()[begin + c];
       if (dweight) dweight.as<T>()[begin + c] = static_cast<T>(sums.second[c] * inverse);
       if (dbias) dbias.as<T>()[begin + c] = static_cast<T>(sums.first[c]);
-      average[c] = static_cast<T>(sums.first[c] / group.count());
-      slope[c] = static_cast<T>(sums.second[c] * inverse * inverse / group.count());
-      scale[c] = static_cast<T>(inverse * element_or<T>(weight, begin + c, 1));
+      group.set(average, c, sums.first[c] / group.count());
+      group.set(slope, c, sums.second[c] * inverse * inverse / group.count());
+      group.set(scale, c, inverse * element_or<T>(weight, begin + c, 1));
     }
     if (dx) {
       map_channels(group, dx.as<T>(), [&](int64_t i, int64_t c) {

@@ -2,6 +2,7 @@
 #include "generated/kernels/convolution.h"
 
 #include "kernels/convolution.h"
+#include "kernels/parallel.h"
 
 namespace wherry::kernels {
 namespace {
@@ -14,12 +15,15 @@ bool needs_plain_loops(const Convolution& conv) {
 
 int64_t scratch_for(const Context& ctx, const Convolution& conv) {
   if (needs_plain_loops(conv)) return 0;
+  if (is_pointwise(conv)) return pointwise_scratch(ctx, conv);
   return winograd_pays(conv) ? winograd_scratch(ctx, conv) : onednn_scratch(ctx, conv);
 }
 
 void convolve(const Context& ctx, const Convolution& conv) {
   if (needs_plain_loops(conv)) {
     convolve_directly(ctx, conv);
+  } else if (is_pointwise(conv)) {
+    convolve_pointwise(ctx, conv);
   } else if (winograd_pays(conv)) {
     convolve_with_winograd(ctx, conv);
   } else {
@@ -28,6 +32,13 @@ void convolve(const Context& ctx, const Convolution& conv) {
 }
 
 }  // namespace
+
+void add_floats(const Context& ctx, const float* terms, int64_t count, float* sums) {
+  parallel_for(ctx, count, kGrain, [&](int64_t begin, int64_t end) {
+#pragma omp simd
+    for (int64_t i = begin; i < end; ++i) sums[i] += terms[i];
+  });
+}
 
 int64_t convolution_scratch(const Context& ctx, const View& x, const View& weight, const View& bias,
                             const Dims& stride, const Dims& padding, const Dims& dilation,

@@ -96,6 +96,7 @@ class Operand {
     if (own_ == chosen_ && !always_copy) return;
     reorder_ = is_result ? onednn::reorder(chosen_, own_, threads)
                          : onednn::reorder(own_, chosen_, threads);
+    reorder_->generate();
     copy_ = scratch.take<std::byte>(bytes());
   }
 
@@ -149,6 +150,7 @@ class Chunks {
         weight_(onednn::describe(contiguous_layout(grouped_weight(conv), DType::Float32)),
                 gives(Result::Weight) ? chosen().diff_weights_desc(0) : chosen().weights_desc(0),
                 gives(Result::Weight), false, ctx.threads, scratch) {
+    primitive_->generate();
     if (gives(Result::Weight) && images_ < batch_) term_ = scratch.take<std::byte>(weight_.bytes());
     work_bytes_ = std::max({primitive_->scratch_bytes(), x_.scratch_bytes(), y_.scratch_bytes(),
                             weight_.scratch_bytes()});
@@ -193,17 +195,10 @@ class Chunks {
                        weight_.argument(DNNL_ARG_DIFF_WEIGHTS, done == 0 ? weight : term_),
                        y_.argument(DNNL_ARG_DIFF_DST, y_.place(y))},
                       work());
-      if (done > 0) add_term(reinterpret_cast<float*>(weight));
+      if (done == 0) return;
+      add_floats(ctx_, reinterpret_cast<float*>(term_), weight_.bytes() / itemsize(DType::Float32),
+                 reinterpret_cast<float*>(weight));
     }
-  }
-
-  void add_term(float* sum) const {
-    const auto* term = reinterpret_cast<const float*>(term_);
-    const int64_t count = weight_.bytes() / itemsize(DType::Float32);
-    parallel_for(ctx_, count, kGrain, [&](int64_t begin, int64_t end) {
-#pragma omp simd
-      for (int64_t i = begin; i < end; ++i) sum[i] += term[i];
-    });
   }
 
   const Context& ctx_;

@@ -120,15 +120,23 @@ Primitive::Primitive(dnnl::primitive_desc_base desc, int threads)
       threads_(threads),
       scratch_bytes_((static_cast<int64_t>(desc_.scratchpad_desc().get_size()) + 63) / 64 * 64) {}
 
+void Primitive::generate() {
+  const std::scoped_lock lock(cache().mutex);
+  if (code_) return;
+  const ThreadCount count(threads_);
+  try {
+    code_ = dnnl::primitive(desc_.get());
+  } catch (const dnnl::error& error) {
+    rethrow(error);
+  }
+}
+
 void Primitive::run(std::initializer_list<Argument> arguments, std::span<std::byte> scratch) {
   require(std::cmp_greater_equal(scratch.size(), scratch_bytes_),
           "oneDNN needs {} bytes of scratch, and got {}", scratch_bytes_, scratch.size());
+  generate();
   const ThreadCount count(threads_);
   try {
-    {
-      const std::scoped_lock lock(cache().mutex);
-      if (!code_) code_ = dnnl::primitive(desc_.get());
-    }
     std::unordered_map<int, dnnl::memory> memories;
     for (const Argument& argument : arguments) {
       if (argument.data == nullptr) continue;

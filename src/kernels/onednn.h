@@ -48,7 +48,9 @@ class Primitive {
   // Answers queries, such as the layout that oneDNN chose for `format_tag::any`.
   const dnnl::primitive_desc_base& desc() const { return desc_; }
   int64_t scratch_bytes() const { return scratch_bytes_; }  // A multiple of 64.
-  // The first call generates the code. Arguments without data are left out.
+  // The code takes up to a MiB. A scratch query that generates it lets a budget count that.
+  void generate();
+  // Generates the code if need be. Arguments without data are left out.
   void run(std::initializer_list<Argument> arguments, std::span<std::byte> scratch);
 
  private:

@@ -124,16 +124,10 @@ class Schedule {
   }
 
   void add_teams() const {
-    const int64_t size = kPoints * filter_step_;
-    parallel_for(all_, kPoints, 1, [&](int64_t begin, int64_t end) {
-      for (int64_t point = begin; point < end; ++point) {
-        float* sums = filters_ + point * filter_step_;
-        for (int team = 1; team < teams_; ++team) {
-#pragma omp simd
-          for (int64_t i = 0; i < depth_ * width_; ++i) sums[i] += sums[team * size + i];
-        }
-      }
-    });
+    for (int64_t i = kPoints; i < teams_ * kPoints; ++i) {
+      add_floats(all_, filters_ + i * filter_step_, depth_ * width_,
+                 filters_ + i % kPoints * filter_step_);
+    }
   }
 
   // Calls transform(image, patch, channel, points, stage) for each block of each patch.
