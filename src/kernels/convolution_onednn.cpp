@@ -76,9 +76,8 @@ dnnl::primitive_desc_base describe(const Convolution& conv, int64_t images,
   dnnl::memory::dims gaps = onednn::dims(conv.dilation);
   for (auto& gap : gaps) --gap;
   const auto direct = dnnl::algorithm::convolution_direct;
-  const auto forward =
-      describe_forward(attributes, dnnl::prop_kind::forward_training, direct, x, weight,
-                       describe_bias(conv.bias), y, stride, gaps, padding, padding);
+  auto forward = describe_forward(attributes, dnnl::prop_kind::forward_training, direct, x, weight,
+                                  describe_bias(conv.bias), y, stride, gaps, padding, padding);
   if (conv.result == Result::Y) return forward;
   if (conv.result == Result::X) {
     return describe_backward<dnnl::convolution_backward_data>(

@@ -1,4 +1,5 @@
 // Max pooling. As in PyTorch, the first of equal maxima wins, and NaN beats everything.
+#include <cmath>
 #include <limits>
 
 #include "generated/kernels/pool.h"
@@ -58,7 +59,7 @@ void pool_with_indices(const Pooling& pool, const T* x, T* out, int64_t* indices
         const int64_t row = (d * pool.from[1] + h) * pool.from[2];
         for (int64_t at = row + ws.begin; at < row + ws.end; at += pool.spacing(2)) {
           if (index >= 0 && x[at] <= best) continue;
-          if (best != best && x[at] == x[at]) continue;
+          if (std::isnan(best) && !std::isnan(x[at])) continue;
           best = x[at];
           index = at;
         }
@@ -79,7 +80,7 @@ void compare(const T* x, int64_t step, int64_t count, T tap, T* best, T* places)
     const T value = x[i * (Step == 0 ? step : Step)];
     const T old = best[i];
     const T place = places[i];
-    const bool wins = (value > old) | (value != value);
+    const bool wins = (value > old) | std::isnan(value);
     best[i] = wins ? value : old;
     places[i] = wins ? tap : place;
   }

@@ -29,10 +29,15 @@ LAYERS = [
     ("nn.ConvTranspose2d(2, 3, 2, 3)", "r(2, 2, 3, 3), output_size=(9, 10)"),
     ("nn.ConvTranspose3d(2, 3, 2, 2, bias=False)", "r(1, 2, 3, 2, 4)"),
 ]
-# Several chunks of which the last overlaps; then Winograd's method, with a thread's own chunks,
+# Several chunks of which the last overlaps; 1 x 1 kernels as products, by image and shared; then
+# Winograd's method, with a thread's own chunks,
 # shared ones, rows cut into patches, channels last, and every padding.
 LARGE = [
     ("nn.Conv2d(3, 8, 3, 2)", "r(7, 3, 180, 181)"),
+    ("nn.Conv2d(67, 45, 1)", "r(13, 67, 19, 23)"),
+    ("nn.Conv1d(130, 70, 1, bias=False)", "r(2, 130, 301)"),
+    ("nn.Conv2d(1, 1, 1)", "r(3, 1, 12, 12)"),
+    ("nn.Conv3d(5, 1, 1)", "r(3, 5, 4, 6, 7)"),
     ("nn.Conv2d(32, 64, 3, padding=1)", "r(5, 32, 30, 37)"),
     ("nn.Conv2d(160, 128, 3, padding=1, bias=False)", "r(41, 160, 7, 7)"),
     ("nn.Conv2d(32, 32, 3)", "r(1, 32, 9, 263)"),
@@ -110,6 +115,22 @@ def test_scratch_does_not_grow_with_the_batch():
 
     for stride in ([1, 1], [2, 2]):
         assert scratch(4096, stride) <= 1.5 * scratch(256, stride)
+
+
+def test_a_budget_counts_the_code_generated_for_many_shapes(run_python):
+    code = """
+        import wherry
+        from wherry import nn
+        model = nn.Sequential(*(nn.Conv2d(c, c + 1, 3, padding=1) for c in range(17, 77)))
+        x = wherry.randn(2, 17, 28, 28)
+        step = lambda: model(x).sum().backward()
+        try:
+            wherry.to_static(step, memory=1 << 20).plan()
+        except wherry.BudgetError as error:
+            wherry.to_static(step, memory=error.minimum_bytes)()
+            print(wherry.memory.resident_peak() / error.minimum_bytes)
+    """
+    assert float(run_python(code)) <= 1
 
 
 def test_half_precision_is_computed_in_float32():

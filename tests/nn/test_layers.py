@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
-from mirror import compare
+from mirror import assert_same, compare, names, tensors_in
+
+import wherry
 
 ACTIVATIONS = [
     (f"nn.{layer}", "r(3, 4, 6) * 3")
@@ -21,6 +23,7 @@ NORMS = [
     ("nn.BatchNorm1d(3, affine=False)", "r(4, 5, 3).transpose(1, 2)"),
     ("nn.BatchNorm2d(5)", "r(3, 5, 47, 49)"),
     ("nn.BatchNorm2d(5)", "last(r(3, 5, 4, 6))"),
+    ("nn.BatchNorm2d(23)", "r(70, 23, 5, 7)"),
     ("nn.BatchNorm2d(5).eval()", "r(3, 5, 4, 6)"),
     ("nn.BatchNorm2d(5, track_running_stats=False).eval()", "r(3, 5, 1, 1)"),
     ("nn.BatchNorm3d(2, momentum=0.5)", "r(2, 2, 3, 4, 5)"),
@@ -171,3 +174,18 @@ def test_max_pool_passes_nan_on():
     holes = "r(2, 6, 7).masked_fill(c(2, 6, 7) > 0.85, float('nan'))"
     compare("nn.MaxPool2d(3, 2, 1)", holes)
     compare("nn.MaxPool2d(3, 2, 1, return_indices=True)", holes)
+
+
+@pytest.mark.filterwarnings("ignore:autocast")
+@pytest.mark.parametrize(("layer", "arguments"), RECURRENT + ATTENTION)
+def test_autocast_stays_near_float32(layer, arguments):
+    def run(enabled):
+        wherry.manual_seed(0)
+        scope = names(wherry)
+        function, (args, kwargs) = eval(f"{layer}, args({arguments})", scope)
+        with wherry.autocast("cpu", enabled=enabled):
+            result = tensors_in(function(*args, **kwargs))[0].float()
+        result.sum().backward()
+        return result
+
+    assert_same(run(True), run(False), 0.05)

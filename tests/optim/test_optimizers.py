@@ -15,6 +15,7 @@ OPTIMIZERS = [
     "AdamW(p, 0.01, weight_decay=0.5, maximize=True)",
     "RMSprop(p)",
     "RMSprop(p, 0.01, 0.9, 1e-6, 0.1, 0.5, True)",
+    "Adadelta(p, 2.0, 0.8, weight_decay=0.1)",
     "Adagrad(p, 0.1)",
     "Adagrad(p, 0.1, 0.2, 0.1, 0.3)",
     "Adafactor(p, 0.6, weight_decay=0.1)",

@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
+from wherry.optim.adadelta import Adadelta
 from wherry.optim.adam import Adam, AdamW, AdamW8bit
 from wherry.optim.adaptive import Adafactor, Adagrad, RMSprop
 from wherry.optim.optimizer import Optimizer
@@ -19,6 +20,7 @@ else:
 
 
 __all__ = [
+    "Adadelta",
     "Adafactor",
     "Adagrad",
     "Adam",

@@ -14,7 +14,7 @@ from wherry._tensor import Tensor
 from wherry.optim.optimizer import Group, Optimizer, Params, State, check_settings, zeros_like
 
 
-def _descent_gradient(param: Tensor, grad: Tensor, group: Group) -> Tensor:
+def descent_gradient(param: Tensor, grad: Tensor, group: Group) -> Tensor:
     grad = -grad if group["maximize"] else grad
     return grad.add(param, alpha=group["weight_decay"]) if group["weight_decay"] else grad
 
@@ -60,7 +60,7 @@ class RMSprop(Optimizer):
 
     def _update(self, param: Tensor, grad: Tensor, state: State, group: Group) -> None:
         state["step"].add_(1)
-        grad = _descent_gradient(param, grad, group)
+        grad = descent_gradient(param, grad, group)
         alpha = group["alpha"]
         variance = state["square_avg"].mul_(alpha).addcmul_(grad, grad, value=1 - alpha)
         if group["centered"]:
@@ -112,7 +112,7 @@ class Adagrad(Optimizer):
         done = state["step"]
         if group["initial_accumulator_value"]:
             state["sum"].add_((done == 0).to(param.dtype), alpha=group["initial_accumulator_value"])
-        grad = _descent_gradient(param, grad, group)
+        grad = descent_gradient(param, grad, group)
         scale = state["sum"].addcmul_(grad, grad).sqrt().add_(group["eps"])
         if group["lr_decay"]:
             scale.mul_(1 + done.to(_C.float64) * group["lr_decay"])

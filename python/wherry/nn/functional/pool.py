@@ -28,7 +28,7 @@ def _windows(
     """The output's size, and the kernel, stride, padding and dilation of each dimension."""
     is_batched("pooling", input, axes)
     kernel = per_axis(kernel_size, axes, "kernel_size")
-    stride = kernel if stride in (None, (), []) else per_axis(stride, axes, "stride")  # type: ignore[arg-type]
+    stride = kernel if stride in (None, (), []) else per_axis(stride, axes, "stride")
     padding, dilation = per_axis(padding, axes, "padding"), per_axis(dilation, axes, "dilation")
     if min(*kernel, *stride, *dilation) < 1:
         raise RuntimeError("pooling: kernel_size, stride and dilation must be positive")

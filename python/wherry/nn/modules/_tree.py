@@ -147,7 +147,7 @@ class Tree:
             self.register_parameter(name, value)
         elif isinstance(value, Tree) or name in own.get("_modules", ()):
             self._vacate(name, "_modules")
-            self.add_module(name, value)  # type: ignore[arg-type]
+            self.add_module(name, value)
         elif isinstance(value, Buffer):
             self._vacate(name, "_buffers")
             self.register_buffer(name, value.detach(), value.persistent)

@@ -59,8 +59,8 @@ class _TransformerLayer(Module):
         self.activation = getattr(F, activation) if isinstance(activation, str) else activation
 
     def _residual(self, x: Tensor, norm: Module, block: Callable[..., Any], *args: Any) -> Tensor:
-        result: Tensor
-        result = x + block(norm(x), *args) if self.norm_first else norm(x + block(x, *args))
+        summed: Tensor = x + block(norm(x) if self.norm_first else x, *args)
+        result: Tensor = summed if self.norm_first else norm(summed)
         return result
 
     def _sa_block(

@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 import wherry
 from wherry import _C
 from wherry.utils.data.collate import default_collate, default_convert
-from wherry.utils.data.dataset import Dataset, IterableDataset, TensorDataset
+from wherry.utils.data.dataset import IterableDataset, TensorDataset
 from wherry.utils.data.sampler import BatchSampler, RandomSampler, SequentialSampler
 from wherry.utils.data.workers import Workers
 
@@ -23,7 +23,7 @@ class DataLoader(Generic[_Sample]):
 
     def __init__(
         self,
-        dataset: Dataset[_Sample] | Any,
+        dataset: Any,
         batch_size: int | None = 1,
         shuffle: bool | None = None,
         sampler: Iterable[Any] | None = None,
@@ -58,7 +58,7 @@ class DataLoader(Generic[_Sample]):
             raise ValueError("prefetch_factor, persistent_workers and timeout need num_workers > 0")
         if multiprocessing_context not in (None, "fork"):
             raise NotImplementedError("DataLoader: workers can only be started by 'fork'")
-        self.dataset: Any = dataset
+        self.dataset = dataset
         if self._is_stream:
             sampler = self.dataset
         elif shuffle:
