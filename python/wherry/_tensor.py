@@ -96,6 +96,12 @@ class Tensor(Operators):
     def data(self, value: Tensor) -> None:
         self._set_data(value)
 
+    def __delattr__(self, name: str) -> None:
+        if name == "grad":
+            self.grad = None
+        else:
+            super().__delattr__(name)
+
     @property
     def T(self) -> Tensor:
         return _ops.permute(self, tuple(reversed(range(self.ndim))))

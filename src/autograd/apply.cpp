@@ -12,11 +12,13 @@ namespace {
 
 bool goes_on_tape(const Call& call) {
   if (!grad_enabled()) return false;
-  if (call.op->gradients.empty()) {
+  if (call.form == Form::InPlace) {
     // Even an op with no gradient ends the history of a tensor that it overwrites.
-    return call.form == Form::InPlace && requires_grad(call.inputs[call.target_of(0)]);
+    const Tensor& target = call.inputs[call.target_of(0)];
+    if (requires_grad(target) || (target && requires_grad(base_of(target)))) return true;
   }
-  return std::any_of(call.inputs.begin(), call.inputs.end(), requires_grad);
+  return !call.op->gradients.empty() &&
+         std::any_of(call.inputs.begin(), call.inputs.end(), requires_grad);
 }
 
 std::vector<Tensor> run_on_tape(Call& call) {
@@ -52,7 +54,7 @@ std::vector<Tensor> run_on_tape(Call& call) {
 
 std::vector<Tensor> apply(Call call) {
   std::vector<Tensor> results = goes_on_tape(call) ? run_on_tape(call) : dispatch::run(call);
-  if (call.op->view && !call.op->gradients.empty() && tracks_views()) {
+  if (call.op->view && !call.op->gradients.empty() && (grad_enabled() || !in_backward())) {
     note_view(results[0], call.inputs[0]);
   }
   return results;

@@ -63,11 +63,11 @@ class Engine : public Flow {
       : request_(request),
         accumulates_(accumulates),
         mode_(request.create_graph),
-        tracked_views_(std::exchange(tracks_views(), request.create_graph)),
+        is_nested_(std::exchange(in_backward(), true)),
         captured_(request.inputs.size()) {}
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
-  ~Engine() override { tracks_views() = tracked_views_; }
+  ~Engine() override { in_backward() = is_nested_; }
 
   std::vector<Tensor> run() {
     const trace::Scope span("backward", "phase");
@@ -227,7 +227,7 @@ class Engine : public Flow {
   Request& request_;
   bool accumulates_;
   GradMode mode_;
-  bool tracked_views_;
+  bool is_nested_;
   std::vector<Edge> roots_;
   std::vector<Edge> inputs_;
   std::unordered_map<const Node*, Task> tasks_;

@@ -5,6 +5,7 @@
 #include "api/composite.h"
 #include "autograd/saved.h"
 #include "autograd/state.h"
+#include "core/storage.h"
 
 namespace wherry::autograd {
 namespace {
@@ -34,6 +35,7 @@ class CustomNode : public Node {
       : Node(call.name, edges_of(call.inputs)),
         backward_(std::move(call.backward)),
         materialize_(call.materialize_grads) {
+    for (const Tensor& input : call.inputs) is_tensor_.push_back(static_cast<bool>(input));
     for (const Tensor& output : call.outputs) outputs.push_back(output.layout());
     for (const Tensor& tensor : call.saved) {
       Kept& kept = kept_.emplace_back();
@@ -68,7 +70,12 @@ class CustomNode : public Node {
     require(results.size() == next().size(),
             "{}: backward returned an incorrect number of gradients (expected {}, got {})",
             to_string(name()), next().size(), results.size());
-    for (size_t i = 0; i < results.size(); ++i) flow.give(i, std::move(results[i]));
+    for (size_t i = 0; i < results.size(); ++i) {
+      require(is_tensor_[i] || !results[i],
+              "{}: backward returned a gradient at position {}, where forward got no tensor",
+              to_string(name()), i + 1);
+      flow.give(i, std::move(results[i]));
+    }
   }
 
  private:
@@ -79,6 +86,7 @@ class CustomNode : public Node {
     size_t output = kNowhere;
   };
   std::vector<Kept> kept_;
+  std::vector<bool> is_tensor_;  // By input.
   CustomBackward backward_;
   bool materialize_;
 };
@@ -90,6 +98,8 @@ std::vector<Tensor> record_custom(CustomCall call) {
     require(position_in(call.outputs, tensor) != kNowhere,
             "{}: a tensor that is marked dirty must be returned", to_string(call.name));
     check_writable(tensor, to_string(call.name));
+    // The write may have gone through NumPy or `.data`, which count none.
+    tensor.storage()->note_write(call.name);
   }
   const auto node = std::make_shared<CustomNode>(call);
   std::vector<Tensor> results = call.outputs;
@@ -104,6 +114,8 @@ std::vector<Tensor> record_custom(CustomCall call) {
       note_write(output, {node, i});
     } else {
       set_history(results[i], {node, i});
+      edit_lineage(results[i]).aliases_custom_input = std::ranges::any_of(
+          call.inputs, [&](const Tensor& x) { return x && x.storage() == output.storage(); });
     }
   }
   return results;

@@ -93,9 +93,9 @@ void note_view(const Tensor& view, const Tensor& parent) {
   lineage.made_without_grad = !grad_enabled() || (before != nullptr && before->made_without_grad);
 }
 
-bool& tracks_views() {
-  thread_local bool tracks = true;
-  return tracks;
+bool& in_backward() {
+  thread_local bool running = false;
+  return running;
 }
 
 void check_writable(const Tensor& target, std::string_view op) {
@@ -105,6 +105,11 @@ void check_writable(const Tensor& target, std::string_view op) {
   require(!lineage.requires_grad || lineage.history,
           "{}: a leaf Variable that requires grad is being used in an in-place operation. {}", op,
           kAdvice);
+  const Tensor& whole = lineage.base ? lineage.base : target;
+  require(!state_of(whole).lineage.aliases_custom_input,
+          "{}: this tensor is a view that a custom Function made of its input, and a write would "
+          "be missing from that input's gradient. Write to a clone()",
+          op);
   if (!lineage.base) return;
   require(!lineage.made_without_grad,
           "{}: this view was created in no_grad mode and is being modified inplace with grad mode "
@@ -122,6 +127,15 @@ void note_write(const Tensor& target, Edge write) {
   } else {
     set_history(target, std::move(write));
   }
+}
+
+void become_view(const Tensor& tensor, const Tensor& view, std::string_view op) {
+  Edge history = history_of(view);
+  if (history) check_writable(tensor, op);
+  require(history || is_leaf(tensor),
+          "{}: without grad mode, a tensor that has a grad_fn cannot change its shape", op);
+  set_data(tensor, view);
+  if (history) set_history(tensor, std::move(history));
 }
 
 }  // namespace wherry::autograd

@@ -13,6 +13,7 @@ struct Lineage {
   Tensor base;
   uint64_t base_node = 0;
   bool made_without_grad = false;
+  bool aliases_custom_input = false;  // A Function returned its input, or a view of it.
 };
 
 struct State {
@@ -38,13 +39,15 @@ void set_history(const Tensor& tensor, Edge history);
 
 Tensor base_of(const Tensor& tensor);
 void note_view(const Tensor& view, const Tensor& parent);
-// While the engine runs without create_graph, views have no base, so that a gradient's memory can
-// be reused through them.
-bool& tracks_views();
+// While the engine runs, views that are made without grad mode have no base, so that a gradient's
+// memory can be reused through them.
+bool& in_backward();
 
 // Throws if a differentiable write to `target` would lose a gradient.
 void check_writable(const Tensor& target, std::string_view op);
 // Makes `write` the history of `target`, and part of its base's.
 void note_write(const Tensor& target, Edge write);
+// Gives `tensor` the layout and the history of a view of all its elements, as `t_()` does.
+void become_view(const Tensor& tensor, const Tensor& view, std::string_view op);
 
 }  // namespace wherry::autograd

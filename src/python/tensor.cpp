@@ -112,23 +112,48 @@ nb::tuple next_functions(const autograd::Node& node) {
   return nb::tuple(edges);
 }
 
-std::function<Tensor(const Tensor&)> as_hook(nb::callable hook) {
-  return [hook = std::move(hook)](const Tensor& given) {
-    const nb::object result = hook(given);
+struct PyHook {
+  nb::callable function;
+
+  Tensor operator()(const Tensor& given) const {
+    const nb::object result = function(given);
     const Tensor* tensor = tensor_in(result);
     if (tensor == nullptr && !result.is_none()) {
       fail(ErrorKind::Type, "a hook must return a Tensor or None");
     }
     return tensor != nullptr ? *tensor : Tensor();
-  };
+  }
+};
+
+int visit_hooks(const std::shared_ptr<autograd::Watchers>& watchers, visitproc visit, void* arg) {
+  if (watchers.use_count() != 1) return 0;
+  for (const auto* hooks : {&watchers->before, &watchers->after_accumulating}) {
+    for (const auto& [key, hook] : *hooks) {
+      if (const auto* own = hook.target<PyHook>()) Py_VISIT(own->function.ptr());
+    }
+  }
+  return 0;
+}
+
+// Shows the collector the hooks that only this object keeps alive: they often refer back to it.
+int traverse(PyObject* self, visitproc visit, void* arg) {
+  Py_VISIT(Py_TYPE(self));
+  if (!nb::inst_ready(self)) return 0;
+  const auto& impl = nb::inst_ptr<PyTensor>(self)->tensor().impl();
+  if (impl.use_count() != 1 || !impl->autograd) return 0;
+  const auto& node = impl->autograd->lineage.history.node;
+  for (size_t i = 0; node.use_count() == 1 && i < node->watchers.size(); ++i) {
+    if (const int stop = visit_hooks(node->watchers[i], visit, arg)) return stop;
+  }
+  return visit_hooks(impl->autograd->watchers, visit, arg);
 }
 
 std::function<void()> add_hook(const Tensor& self, nb::callable hook) {
-  return autograd::add_hook(self, as_hook(std::move(hook)));
+  return autograd::add_hook(self, PyHook{std::move(hook)});
 }
 
 std::function<void()> add_accumulate_hook(const Tensor& self, nb::callable hook) {
-  return autograd::add_accumulate_hook(self, as_hook(std::move(hook)));
+  return autograd::add_accumulate_hook(self, PyHook{std::move(hook)});
 }
 
 }  // namespace
@@ -160,7 +185,8 @@ void bind_tensor(nb::module_& module) {
   const auto optional_tensor = [](const char* name) {
     return fmt::format("def {}(self, /) -> wherry._tensor.Tensor | None", name);
   };
-  nb::class_<PyTensor> type(module, "TensorBase");
+  static std::array<PyType_Slot, 2> slots{{{Py_tp_traverse, reinterpret_cast<void*>(traverse)}}};
+  nb::class_<PyTensor> type(module, "TensorBase", nb::type_slots(slots.data()));
   base_class = tensor_class = reinterpret_cast<PyTypeObject*>(type.ptr());
   type.def("__init__", initialize, nb::arg("source"))
       .def_prop_ro("shape", shape_of, nb::sig("def shape(self, /) -> wherry._tensor.Size"))
@@ -194,6 +220,7 @@ void bind_tensor(nb::module_& module) {
       .def("_untracked", untracked)
       .def("_detach_", autograd::detach_in_place)
       .def("_set_data", autograd::set_data)
+      .def("_become_view", autograd::become_view)
       .def("_add_hook", add_hook)
       .def("_add_accumulate_hook", add_accumulate_hook);
   module.def("register_classes", register_classes);

@@ -1,10 +1,13 @@
 """The tape. Programs that take `T` run on PyTorch too, and must give the same."""
 
+import gc
 import threading
+import weakref
 
 import numpy as np
 import pytest
 import torch
+import torch.utils.checkpoint
 
 import wherry
 
@@ -152,6 +155,58 @@ def custom_function_in_place(T):
     return [x.grad]
 
 
+def writes_through_views_while_backward_runs(T):
+    x, w = leaf(T, 3, 4), leaf(T, 4, seed=1)
+
+    def block(x):
+        h = T.zeros(3, 4, dtype=T.float64)
+        h[1:] = x[1:] * w
+        h[2].mul_(w)
+        return h.sin() * x
+
+    class Reentrant(T.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(x)
+            return block(x)
+
+        @staticmethod
+        def backward(ctx, grad):
+            again = ctx.saved_tensors[0].detach().requires_grad_()
+            with T.enable_grad():
+                block(again).backward(grad)
+            return again.grad
+
+    T.utils.checkpoint.checkpoint(block, Reentrant.apply(x), use_reentrant=False).sum().backward()
+    return [x.grad, w.grad]
+
+
+def shapes_changed_in_place(T):
+    x, w = leaf(T, 2, 3), leaf(T, 2, seed=1)
+    h = x * 2
+    row = h[0]
+    h.t_().unsqueeze_(0).mul_(w)
+    row.unsqueeze_(1).transpose_(0, 1).mul_(3)
+    (h.squeeze_().pow(2) @ w + row).sum().backward()
+    return [x.grad, w.grad]
+
+
+def expanded_tensor_is_filled(T):
+    x = leaf(T, 2, 3)
+    h = x * 2
+    h.detach()[:1].expand(4, 3).fill_(5)
+    h.detach()[:, :1].expand(2, 7).zero_()
+    return [h.detach()]
+
+
+def deleted_gradient(T):
+    x = leaf(T, 3)
+    x.sum().backward()
+    del x.grad
+    x.exp().sum().backward()
+    return [x.grad]
+
+
 def mixed_dtypes(T):
     x = T.ones(3, requires_grad=True)
     (x * leaf(T, 2, 3)).sum().backward()
@@ -176,6 +231,10 @@ def mixed_dtypes(T):
         gradient_penalty_through_activations,
         custom_function,
         custom_function_in_place,
+        writes_through_views_while_backward_runs,
+        shapes_changed_in_place,
+        expanded_tensor_is_filled,
+        deleted_gradient,
         mixed_dtypes,
     ],
 )
@@ -192,6 +251,34 @@ def view_made_without_grad(T, x):
     view.mul_(x[0])
 
 
+def number_written_to_a_view_made_without_grad(T, x):
+    h = x * 1
+    with T.no_grad():
+        view = h[0]
+    view.mul_(2)
+
+
+def custom(T, forward, backward=lambda ctx, grad: grad):
+    members = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
+    return type("Custom", (T.autograd.Function,), members).apply
+
+
+def dirtied_behind_autograds_back(T, x):
+    def double(ctx, h):
+        ctx.mark_dirty(h)
+        h.data.mul_(2)
+        return h
+
+    h = x * 1
+    loss = h.sin().sum()
+    custom(T, double)(h)
+    loss.backward()
+
+
+def gradient_for_a_number(T, x):
+    custom(T, lambda ctx, x, n: x * n, lambda ctx, grad: (grad, grad))(x, 2).sum().backward()
+
+
 def backward_twice(T, x):
     loss = x.exp().sum()
     loss.backward()
@@ -204,6 +291,11 @@ def backward_twice(T, x):
         (lambda T, x: x.add_(1), "a leaf Variable that requires grad"),
         (lambda T, x: x[0].add_(1), "a view of a leaf Variable"),
         (view_made_without_grad, "created in no_grad mode"),
+        (lambda T, x: x.t_(), "a leaf Variable that requires grad"),
+        (number_written_to_a_view_made_without_grad, "created in no_grad mode"),
+        (lambda T, x: custom(T, lambda ctx, h: h)(x * 1).mul_(2), "custom Function"),
+        (dirtied_behind_autograds_back, "modified by an inplace operation"),
+        (gradient_for_a_number, "at position 2"),
         (backward_twice, "a second time"),
         (lambda T, x: (x * 2).backward(), "only for scalar outputs"),
         (lambda T, x: x.detach().sum().backward(), "does not require grad"),
@@ -251,6 +343,20 @@ def test_a_long_chain_neither_overflows_the_stack_nor_lingers():
     assert x.grad.item() == 1
     del x, y
     assert wherry.memory.allocated() == before
+
+
+@pytest.mark.parametrize("is_leaf", [True, False])
+def test_a_hook_that_refers_to_its_tensor_lives_as_long_as_the_graph(is_leaf):
+    x, seen = leaf(wherry, 3) if is_leaf else leaf(wherry, 3) * 2, []
+    x.register_hook(lambda grad, own=x: seen.append(own.shape))
+    loss, watched = x.sum(), weakref.ref(x)
+    del x
+    gc.collect()
+    loss.backward()
+    assert seen == [(3,)]
+    del loss
+    gc.collect()
+    assert watched() is None
 
 
 def test_grad_mode_is_per_thread_and_decorates():

@@ -100,6 +100,7 @@ def read_before_write(x):
 def assignment_to_the_tensor_itself(x):
     x[0] = 1
     x[1] += 2
+    x.fill_diagonal_(3)
     return x * 2
 
 

@@ -172,11 +172,19 @@ def new_full(
 def fill_(self: Tensor, value: Operand) -> Tensor:
     if isinstance(value, _C.TensorBase):
         require_ndim("fill_", 0, value)
-    return _ops.copy_(self, value)
+    target = self
+    if 0 in self._strides and self.numel() > 0:
+        # Repeats of an element all get the same value, so an expanded tensor may be filled.
+        for dim, stride in enumerate(self._strides):
+            if stride == 0:
+                target = target.narrow(dim, 0, 1)
+        _C.stands_for(target, self)
+    _ops.copy_(target, value)
+    return self
 
 
 def zero_(self: Tensor) -> Tensor:
-    return _ops.copy_(self, 0)
+    return fill_(self, 0)
 
 
 def arange(

@@ -144,7 +144,9 @@ def diagflat(input: Tensor, offset: int = 0) -> Tensor:
 def fill_diagonal_(self: Tensor, fill_value: float) -> Tensor:
     if self.ndim < 2 or (self.ndim > 2 and len(set(self.shape)) > 1):
         raise RuntimeError(f"fill_diagonal_: shape {list(self.shape)} has no main diagonal")
-    self.as_strided((min(self.shape),), (sum(self._strides),)).fill_(fill_value)
+    diagonal = self.as_strided((min(self.shape),), (sum(self._strides),))
+    _C.stands_for(diagonal, self)
+    diagonal.fill_(fill_value)
     return self
 
 

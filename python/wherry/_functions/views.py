@@ -195,10 +195,7 @@ atleast_1d, atleast_2d, atleast_3d = _at_least(1), _at_least(2), _at_least(3)
 
 def _rebinding(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def rebind(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-        if self.requires_grad and (self.grad_fn is not None or _C.is_grad_enabled()):
-            name = function.__name__
-            raise RuntimeError(f"{name}_: this tensor requires grad; use x = x.{name}(...)")
-        self._set_data(function(self, *args, **kwargs))
+        self._become_view(function(self, *args, **kwargs), f"{function.__name__}_")
         return self
 
     return rebind
