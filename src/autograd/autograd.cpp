@@ -2,6 +2,7 @@
 
 #include "autograd/state.h"
 #include "core/journal.h"
+#include "core/storage.h"
 #include "core/trace.h"
 
 namespace wherry::autograd {
@@ -91,16 +92,14 @@ void set_data(const Tensor& tensor, const Tensor& source) {
           "a tensor that requires grad cannot take data that is {}", source.dtype());
   TensorImpl& impl = *tensor.impl();
   Journal* journal = Journal::current();
-  if (journal != nullptr && journal->predates(impl.id)) {
-    const Tensor before = tensor.bare();
-    journal->remember([owner = std::weak_ptr(tensor.impl()), old = std::weak_ptr(before.impl())] {
+  if (journal != nullptr && journal->predates(impl.id) && journal->predates(impl.storage->id())) {
+    // Kept until the plan has run: if that fails, the new data has no values.
+    journal->remember([owner = std::weak_ptr(tensor.impl()), before = tensor.bare()] {
       const auto changed = owner.lock();
-      const auto original = old.lock();
-      if (!changed || !original) return;
-      changed->storage = original->storage;
-      changed->layout = original->layout;
+      if (!changed) return;
+      changed->storage = before.storage();
+      changed->layout = before.layout();
     });
-    journal->hold(before);
   }
   if (impl.autograd) {
     if (source.shape() != tensor.shape() || source.dtype() != tensor.dtype()) {

@@ -21,13 +21,17 @@ int64_t Journal::held_bytes() const {
   return bytes;
 }
 
+void Journal::let_go() {
+  std::erase_if(held_, [](const Tensor& tensor) { return tensor.is_sole_owner(); });
+}
+
 void Journal::roll_back() {
   while (!undo_.empty()) {
     const std::function<void()> undo = std::move(undo_.back());
     undo_.pop_back();
     undo();
   }
-  let_go();
+  held_.clear();
 }
 
 }  // namespace wherry

@@ -24,8 +24,9 @@ class Journal {
   void hold(Tensor displaced) { held_.push_back(std::move(displaced)); }
   // The memory that let_go() would free.
   int64_t held_bytes() const;
-  // Once the plan is accepted, the room is worth more than being able to restore these.
-  void let_go() { held_.clear(); }
+  // Once the plan is accepted, the room is worth more than being able to restore those that
+  // nothing else holds.
+  void let_go();
 
   void roll_back();
 

@@ -47,15 +47,18 @@ void Recorder::stop() {
 void Recorder::abandon() {
   for (const Slot& slot : record_.slots) {
     const auto storage = slot.storage.lock();
-    if (!storage || !slot.written) continue;
+    if (!storage) continue;
+    // A plan that stopped halfway may have put other values in a gradient's memory.
+    if (changed_tensors_ && slot.consumed && slot.kept) storage->release(kConsumed);
+    if (!slot.written) continue;
     if (!changed_tensors_) storage->restore_version(slot.version);
     // New optimizer state stays: untouched, it means what having none did.
-    const bool lasting = journal_.predates(storage->id()) ||
-                         slot.identity.role == Role::OptimizerState ||
-                         slot.identity.role == Role::Parameter;
+    const bool lasting =
+        journal_.predates(storage->id()) ||
+        (slot.identity.role == Role::OptimizerState && slot.initial == StorageState::Constant);
     if (!lasting) storage->release(kAbandoned);
   }
-  if (!changed_tensors_) journal_.roll_back();
+  journal_.roll_back();
 }
 
 Slot* Recorder::find_slot(const Storage& storage) {
@@ -149,17 +152,47 @@ Tensor Recorder::compute_early(const Tensor& tensor) {
   record = ancestors_of_last(std::move(record));
   const Program program = assemble(record.slots, std::move(record.nodes));
   const Pause pause;
+  std::shared_ptr<runtime::Prepared> prepared;
+  try {
+    prepared = runtime::prepare(program.graph, program.bindings, options_.plan);
+  } catch (const runtime::BudgetError& for_read) {
+    runtime::BudgetError refusal = refusal_so_far(for_read);
+    refusal.append(fmt::format(
+        "\n  The step stopped where it reads a value, at {}. What follows may need more.",
+        to_string(origin.source)));
+    throw runtime::BudgetError(std::move(refusal));
+  }
   bool wrote_externals = false;
-  runtime::execute(*runtime::prepare(program.graph, program.bindings, options_.plan), program.graph,
-                   program.bindings, wrote_externals);
+  runtime::execute(*prepared, program.graph, program.bindings, wrote_externals);
   return result;
+}
+
+// A budget that is enough for a read is of no use if the ops before it need more.
+runtime::BudgetError Recorder::refusal_so_far(const runtime::BudgetError& for_read) const {
+  Record record = record_;
+  shared_.resolve(record);
+  for (Slot& slot : record.slots) {
+    // The function's own variables are alive now, and will not be when it returns.
+    const Role role = slot.identity.role;
+    if (!slot.kept && (role == Role::Activation || role == Role::Saved)) slot.storage.reset();
+  }
+  const Program program = assemble(record.slots, std::move(record.nodes));
+  try {
+    runtime::prepare(program.graph, program.bindings, options_.plan);
+  } catch (const runtime::BudgetError& for_all) {
+    if (for_all.minimum_bytes() > for_read.minimum_bytes()) return for_all;
+  }
+  return for_read;
 }
 
 void Recorder::consume(const Tensor& gradient) {
   // Part of a larger storage, or one that NumPy sees, is not the optimizer's to release.
   const bool whole = gradient.layout().nbytes() == gradient.storage()->bytes();
   if (!options_.release_gradients || !whole || gradient.storage()->is_shared()) return;
-  if (Slot* slot = find_slot(*gradient.storage())) slot->consumed = true;
+  // Nor is a tensor of the caller's, which backward did not make.
+  const Storage& storage = *gradient.storage();
+  if (journal_.predates(storage.id()) && storage.identity().role != Role::Gradient) return;
+  if (Slot* slot = find_slot(storage)) slot->consumed = true;
 }
 
 void Recorder::keep(const Tensor& result) {

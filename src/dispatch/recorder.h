@@ -64,6 +64,7 @@ class Recorder {
  private:
   Slot* find_slot(const Storage& storage);
   graph::Value value_of(const Tensor& tensor, bool is_new);
+  runtime::BudgetError refusal_so_far(const runtime::BudgetError& for_read) const;
   void stop();
   void abandon();
 

@@ -147,6 +147,19 @@ def test_a_budget_releases_used_gradients():
     assert weight.grad.abs().sum().item() > 0
 
 
+def test_a_module_converts_after_its_gradients_were_released():
+    job = Job()
+    wherry.to_static(job.step, memory=ROOMY)()
+    assert {p.dtype for p in job.model.double().parameters()} == {wherry.float64}
+
+
+def test_a_budget_does_not_release_the_callers_tensors():
+    a, b, given = nn.Parameter(wherry.ones(2)), nn.Parameter(wherry.ones(2)), wherry.ones(2)
+    a.grad, b.grad = given, b.detach()
+    wherry.to_static(wherry.optim.SGD([a, b], lr=0.5).step, memory=ROOMY)()
+    assert (given.tolist(), b.tolist()) == ([1, 1], [0.5, 0.5])
+
+
 def test_an_error_at_run_time_names_the_line():
     def look_up(table, ids):
         return nn.functional.embedding(ids, table)
@@ -169,6 +182,22 @@ def test_a_module_stays_a_module():
     twin = copy.deepcopy(static)
     nn.init.zeros_(inner[0].weight)
     assert not wherry.allclose(twin(x), static(x))
+
+
+def test_static_modules_and_methods_are_copied_and_pickled():
+    whole, patched, x = wherry.to_static(nn.Linear(3, 3)), nn.Linear(3, 3), wherry.ones(3)
+    patched.forward = wherry.to_static(patched.forward)
+    for module in (whole, patched):
+        assert module(x).tolist() == copy.deepcopy(module)(x).tolist()
+    loaded = pickle.loads(pickle.dumps(whole))
+    assert loaded(x).tolist() == whole(x).tolist()
+    assert loaded.last_plan is not None
+
+
+def test_a_static_function_can_be_checkpointed():
+    x = wherry.tensor([0.5], requires_grad=True)
+    wherry.utils.checkpoint.checkpoint(wherry.to_static(lambda x: x.exp().sin()), x).backward()
+    assert x.grad.item() == pytest.approx((x.exp().cos() * x.exp()).item())
 
 
 def test_decorators_methods_and_nesting():

@@ -36,7 +36,8 @@ def record(
     # A tensor in a dead cycle would escape, or not, as the collector happened to run. With the
     # collector off, all that the call makes stays young, and young objects are cheap to collect.
     collects = gc.isenabled()
-    gc.disable()
+    if collects:
+        gc.disable()
     try:
         result = function(*args, **kwargs)
         gc.collect(0)

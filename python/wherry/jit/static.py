@@ -44,7 +44,7 @@ class StaticFunction:
         #: The plan of the latest call.
         self.last_plan: _C.Plan | None = None
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if _C.is_recording():
             # The outer call plans this one too, under its own options.
             return self._function(*args, **kwargs)
@@ -57,7 +57,7 @@ class StaticFunction:
             recording.close()
         return result
 
-    def plan(self, *args: Any, **kwargs: Any) -> _C.Plan:
+    def plan(self, /, *args: Any, **kwargs: Any) -> _C.Plan:
         """Records and plans a call with these arguments, and changes no tensor."""
         recording = self._options.start()
         try:
@@ -66,6 +66,9 @@ class StaticFunction:
             return recording.prepare()
         finally:
             recording.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "last_plan": None}
 
     def __get__(self, instance: object, owner: type | None = None) -> Self | _BoundStatic:
         return self if instance is None else _BoundStatic(self, instance)
@@ -87,10 +90,10 @@ class _BoundStatic:
     function: StaticFunction
     instance: object
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.function(self.instance, *args, **kwargs)
 
-    def plan(self, *args: Any, **kwargs: Any) -> _C.Plan:
+    def plan(self, /, *args: Any, **kwargs: Any) -> _C.Plan:
         return self.function.plan(self.instance, *args, **kwargs)
 
     @property
@@ -98,16 +101,23 @@ class _BoundStatic:
         return self.function.last_plan
 
 
-def _static_module(module: Module, options: _Options) -> Module:
-    """A second face of `module`: of a subclass, with the same attributes, and calls planned."""
-    static = StaticFunction(type(module).__call__, options)
-    static._returned_at = last_line(module)
+def _empty_face(kind: type[Module], options: _Options) -> Module:
+    """An object with no attributes yet, of a subclass of `kind` whose calls are planned."""
+    static = StaticFunction(kind.__call__, options)
+    static._returned_at = last_line(kind)
     members = {
         "__call__": static,
-        "plan": lambda self, *args, **kwargs: static.plan(self, *args, **kwargs),
+        "__reduce_ex__": lambda self, _: (_empty_face, (kind, options), self.__getstate__()),
+        "plan": lambda self, /, *args, **kwargs: static.plan(self, *args, **kwargs),
         "last_plan": property(lambda self: static.last_plan),
     }
-    face: Module = object.__new__(type(type(module).__name__, (type(module),), members))
+    face: Module = object.__new__(type(kind.__name__, (kind,), members))
+    return face
+
+
+def _static_module(module: Module, options: _Options) -> Module:
+    """A second face of `module`, with the same attributes."""
+    face = _empty_face(type(module), options)
     object.__setattr__(face, "__dict__", vars(module))
     return face
 

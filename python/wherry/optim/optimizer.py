@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import weakref
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -16,6 +17,9 @@ from wherry.utils.hooks import RemovableHandle, add_hook
 Group = dict[str, Any]
 State = dict[str, Any]
 Params = Iterable[Tensor] | Iterable[Group] | Iterable[tuple[str, Tensor]]
+
+# By optimizer. Each lives as long as the recording that may call it.
+_restorers: weakref.WeakValueDictionary[int, Callable[[], None]] = weakref.WeakValueDictionary()
 
 
 def _instrumented(step: Callable[..., Any]) -> Callable[..., Any]:
@@ -39,13 +43,33 @@ def _instrumented(step: Callable[..., Any]) -> Callable[..., Any]:
     return run
 
 
+def _restoring(step: Callable[..., Any]) -> Callable[..., Any]:
+    """A user's `step` edits `state` as it likes, so an abandoned recording must put that back."""
+
+    @functools.wraps(step)
+    def run(self: Optimizer, *args: Any, **kwargs: Any) -> Any:
+        # A second copy in one recording would make the first step's tensors escape.
+        if _C.is_recording() and id(self) not in _restorers:
+            before = {key: copy.copy(entries) for key, entries in self.state.items()}
+
+            def restore() -> None:
+                self.state.clear()
+                self.state.update(before)
+
+            _restorers[id(self)] = restore
+            _C.on_abandon(restore)
+        return step(self, *args, **kwargs)
+
+    return run
+
+
 class Optimizer:
     """Updates parameters from their gradients. A subclass may define `step` as in PyTorch."""
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         if "step" in vars(cls):
-            cls.step = _instrumented(cls.step)  # type: ignore[method-assign]
+            cls.step = _instrumented(_restoring(cls.step))  # type: ignore[method-assign]
 
     def __init__(self, params: Params, defaults: dict[str, Any]) -> None:
         if isinstance(params, Tensor):

@@ -75,7 +75,7 @@ class _Region:
     def recompute(self) -> None:
         if any(tensor._version != version for tensor, version in self._versions):
             raise RuntimeError("checkpoint: an input was modified by an in-place operation")
-        waiting = self._slots[::-1]
+        waiting, recording = self._slots[::-1], _C.is_recording()
 
         def fill(tensor: Tensor) -> Tensor:
             if not waiting:
@@ -88,7 +88,8 @@ class _Region:
                         f"and {(tensor.shape, tensor.dtype)} when it ran again"
                     )
                 slot.tensor, slot.version = tensor, tensor._version
-            if not waiting and self._early_stop:
+            # An exception that left a to_static call would abandon all that the call made.
+            if not waiting and self._early_stop and _C.is_recording() == recording:
                 raise _Complete
             return tensor
 

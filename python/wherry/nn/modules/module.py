@@ -149,7 +149,8 @@ class Module(Stateful):
                     grad, parameter.grad = parameter.grad, None
                     parameter._set_data(converted)
                     _C.set_role(parameter, "parameter")
-                    parameter.grad = None if grad is None else fn(grad)
+                    if grad is not None and grad._state != "released":
+                        parameter.grad = fn(grad)
             for name, buffer in list(self._buffers.items()):
                 setattr(self, name, None if buffer is None else fn(buffer))
         Members.edits += 1
