@@ -20,7 +20,7 @@ ROOT = Path(__file__).resolve().parent.parent
 MODULES = (
     *("nn", "nn.functional", "nn.init", "nn.utils", "optim", "optim.lr_scheduler"),
     *("utils.data", "utils.checkpoint", "autograd", "amp", "linalg", "special", "random"),
-    *("cuda", "testing"),
+    *("optim.swa_utils", "distributions", "cuda", "testing"),
 )
 INTRODUCTION = """\
 # What is supported

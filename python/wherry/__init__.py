@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 _SUBMODULES = (
-    *("amp", "autograd", "backends", "checkpoint", "cuda", "distributed", "finetune"),
-    *("generation", "interop", "jit", "linalg", "memory", "models", "nn", "ops", "optim"),
-    *("profiler", "random", "special", "testing", "tokenizer", "utils"),
+    *("amp", "autograd", "backends", "checkpoint", "cuda", "distributed", "distributions"),
+    *("finetune", "generation", "interop", "jit", "linalg", "memory", "models", "nn", "ops"),
+    *("optim", "profiler", "random", "special", "testing", "tokenizer", "utils"),
 )
 _HOMES = {
     "_disk": ("disk",),
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from wherry import backends as backends
     from wherry import cuda as cuda
     from wherry import distributed as distributed
+    from wherry import distributions as distributions
     from wherry import jit as jit
     from wherry import linalg as linalg
     from wherry import memory as memory

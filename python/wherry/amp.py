@@ -13,11 +13,13 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, overload
 
 from wherry import _C
+from wherry._grad_scaler import GradScaler
 
 if TYPE_CHECKING:
     from wherry._tensor import Tensor
 
 __all__ = [
+    "GradScaler",
     "autocast",
     "get_autocast_dtype",
     "has_native_bfloat16",
@@ -77,7 +79,9 @@ class autocast(contextlib.ContextDecorator):
         enabled: bool = True,
         cache_enabled: bool | None = None,
     ) -> None:
-        if enabled:
+        if enabled and device_type == "cuda":
+            warnings.warn("autocast is disabled: there is no 'cuda' device", stacklevel=2)
+        elif enabled:
             _require_cpu("autocast", device_type)
             dtype = get_autocast_dtype() if dtype is None else dtype
             if dtype not in _NARROW:

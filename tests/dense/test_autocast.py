@@ -104,7 +104,7 @@ def test_says_when_it_is_no_faster(monkeypatch, native):
 
 
 def test_bad_arguments():
-    with pytest.raises(RuntimeError, match="'cpu' only, not on 'cuda'"):
-        wherry.autocast("cuda")
+    with pytest.raises(RuntimeError, match="'cpu' only, not on 'tpu'"):
+        wherry.autocast("tpu")
     with pytest.warns(UserWarning, match="disabled"), wherry.autocast("cpu", wherry.float64):
         assert not amp.is_autocast_enabled()

@@ -13,6 +13,8 @@ OPTIMIZERS = [
     "Adam(p, 0.01, weight_decay=0.1)",
     "Adam(p, 0.01, (0.5, 0.6), amsgrad=True)",
     "AdamW(p, 0.01, weight_decay=0.5, maximize=True)",
+    "Adamax(p, 0.01, weight_decay=0.1)",
+    "RAdam(p, 0.01, weight_decay=0.1, maximize=True)",
     "RMSprop(p)",
     "RMSprop(p, 0.01, 0.9, 1e-6, 0.1, 0.5, True)",
     "Adadelta(p, 2.0, 0.8, weight_decay=0.1)",

@@ -11,9 +11,11 @@ from wherry.autograd.grad_mode import (
     set_grad_enabled,
 )
 from wherry.autograd.numeric import gradcheck
+from wherry.autograd.variable import Variable
 
 __all__ = [
     "Function",
+    "Variable",
     "backward",
     "enable_grad",
     "grad",

@@ -36,6 +36,7 @@ from wherry.nn.functional.activation import (
     tanhshrink,
     threshold,
 )
+from wherry.nn.functional.bag import embedding_bag
 from wherry.nn.functional.conv import (
     conv1d,
     conv2d,
@@ -44,6 +45,7 @@ from wherry.nn.functional.conv import (
     conv_transpose2d,
     conv_transpose3d,
 )
+from wherry.nn.functional.ctc import ctc_loss
 from wherry.nn.functional.dense import (
     bilinear,
     cosine_similarity,
@@ -60,12 +62,14 @@ from wherry.nn.functional.loss import (
     binary_cross_entropy_with_logits,
     cosine_embedding_loss,
     cross_entropy,
+    gaussian_nll_loss,
     hinge_embedding_loss,
     huber_loss,
     kl_div,
     l1_loss,
     margin_ranking_loss,
     mse_loss,
+    multilabel_soft_margin_loss,
     nll_loss,
     poisson_nll_loss,
     smooth_l1_loss,
@@ -102,6 +106,7 @@ from wherry.nn.functional.resize import (
     pixel_unshuffle,
     unfold,
 )
+from wherry.nn.functional.warp import affine_grid, grid_sample
 
 __all__ = [
     "adaptive_avg_pool1d",
@@ -110,6 +115,7 @@ __all__ = [
     "adaptive_max_pool1d",
     "adaptive_max_pool2d",
     "adaptive_max_pool3d",
+    "affine_grid",
     "alpha_dropout",
     "avg_pool1d",
     "avg_pool2d",
@@ -128,15 +134,19 @@ __all__ = [
     "cosine_embedding_loss",
     "cosine_similarity",
     "cross_entropy",
+    "ctc_loss",
     "dropout",
     "dropout1d",
     "dropout2d",
     "dropout3d",
     "elu",
     "embedding",
+    "embedding_bag",
     "fold",
+    "gaussian_nll_loss",
     "gelu",
     "glu",
+    "grid_sample",
     "group_norm",
     "gumbel_softmax",
     "hardshrink",
@@ -161,6 +171,7 @@ __all__ = [
     "max_pool3d",
     "mish",
     "mse_loss",
+    "multilabel_soft_margin_loss",
     "nll_loss",
     "normalize",
     "one_hot",

@@ -272,3 +272,29 @@ def triplet_margin_loss(
         far = far.minimum(pairwise_distance(positive, negative, p, eps))
     near = pairwise_distance(anchor, positive, p, eps)
     return _reduce((margin + near - far).clamp(min=0), reduction)
+
+
+def gaussian_nll_loss(
+    input: Tensor,
+    target: Tensor,
+    var: Tensor | float,
+    full: bool = False,
+    eps: float = 1e-6,
+    reduction: str = "mean",
+) -> Tensor:
+    variance = var if isinstance(var, Tensor) else input.new_full((), var)
+    if not _C.is_recording() and (variance < 0).any():
+        raise ValueError("gaussian_nll_loss: var has negative entries")
+    if variance.shape == input.shape[:-1]:
+        variance = variance.unsqueeze(-1)
+    # The floor passes the gradient on, so that a variance below it can still grow.
+    variance = variance + (variance.clamp(min=eps) - variance).detach()
+    losses = (variance.log() + (input - target).square() / variance) / 2
+    return _reduce(losses + math.log(math.tau) / 2 if full else losses, reduction)
+
+
+def multilabel_soft_margin_loss(
+    input: Tensor, target: Tensor, weight: Tensor | None = None, *, reduction: str = "mean"
+) -> Tensor:
+    each = binary_cross_entropy_with_logits(input, target.to(input.dtype), weight, reduction="none")
+    return _reduce(each.mean(-1), reduction)

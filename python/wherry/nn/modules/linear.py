@@ -90,7 +90,9 @@ class Bilinear(Layer):
         return F.bilinear(input1, input2, self.weight, self.bias)
 
 
-class Embedding(Layer):
+class Table(Layer):
+    """The rows that `Embedding` and `EmbeddingBag` look up."""
+
     weight: Parameter
 
     def __init__(
@@ -136,12 +138,14 @@ class Embedding(Layer):
         if self.padding_idx is not None:
             init.zeros_(self.weight.detach()[self.padding_idx])
 
-    def forward(self, input: Tensor) -> Tensor:
-        return F.embedding(input, self.weight, self.padding_idx, self.max_norm, self.norm_type)
-
     def extra_repr(self) -> str:
         padding = "" if self.padding_idx is None else f", padding_idx={self.padding_idx}"
         return f"{self.num_embeddings}, {self.embedding_dim}{padding}"
+
+
+class Embedding(Table):
+    def forward(self, input: Tensor) -> Tensor:
+        return F.embedding(input, self.weight, self.padding_idx, self.max_norm, self.norm_type)
 
 
 class Flatten(Layer):

@@ -166,3 +166,29 @@ class TripletMarginLoss(_MarginLoss):
     ) -> None:
         super().__init__(margin, reduction=reduction)
         self._store(p=p, eps=eps, swap=swap)
+
+
+class CTCLoss(_Loss):
+    _function = F.ctc_loss
+
+    def __init__(
+        self, blank: int = 0, reduction: str = "mean", zero_infinity: bool = False
+    ) -> None:
+        super().__init__(reduction=reduction)
+        self._store(blank=blank, zero_infinity=zero_infinity)
+
+
+class GaussianNLLLoss(_Loss):
+    _function = F.gaussian_nll_loss
+
+    def __init__(self, *, full: bool = False, eps: float = 1e-6, reduction: str = "mean") -> None:
+        super().__init__(reduction=reduction)
+        self._store(full=full, eps=eps)
+
+
+class MultiLabelSoftMarginLoss(_Loss):
+    _function = F.multilabel_soft_margin_loss
+
+    def __init__(self, weight: Tensor | None = None, *, reduction: str = "mean") -> None:
+        super().__init__(reduction=reduction)
+        self._store(weight=weight)

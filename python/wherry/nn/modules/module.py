@@ -173,6 +173,9 @@ class Module(Stateful):
     def type(self, dst_type: _C.dtype) -> Self:
         return self._apply(lambda tensor: tensor.to(dst_type))
 
+    def cuda(self, device: object = None) -> Self:
+        return self.to("cuda")
+
     def cpu(self) -> Self:
         return self
 

@@ -1,6 +1,7 @@
 """Data sets, and the loader that batches them."""
 
 from wherry.utils.data.collate import default_collate, default_convert
+from wherry.utils.data.dataloader import DataLoader
 from wherry.utils.data.dataset import (
     ConcatDataset,
     Dataset,
@@ -9,7 +10,7 @@ from wherry.utils.data.dataset import (
     TensorDataset,
     random_split,
 )
-from wherry.utils.data.loader import DataLoader
+from wherry.utils.data.distributed import DistributedSampler
 from wherry.utils.data.sampler import (
     BatchSampler,
     RandomSampler,
@@ -25,6 +26,7 @@ __all__ = [
     "ConcatDataset",
     "DataLoader",
     "Dataset",
+    "DistributedSampler",
     "IterableDataset",
     "RandomSampler",
     "Sampler",

@@ -18,7 +18,7 @@ import wherry
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
-    from wherry.utils.data.loader import DataLoader
+    from wherry.utils.data.dataloader import DataLoader
 
 
 class WorkerInfo(NamedTuple):

@@ -1,5 +1,7 @@
 """The answers that let a script written for any machine choose the CPU."""
 
+from wherry.cuda import amp as amp
+
 
 def is_available() -> bool:
     return False

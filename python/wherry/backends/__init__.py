@@ -2,10 +2,10 @@
 
 from types import SimpleNamespace
 
+from wherry.backends import cudnn
 from wherry.cuda import is_available
 
 cuda = SimpleNamespace(is_built=is_available, matmul=SimpleNamespace(allow_tf32=False))
-cudnn = SimpleNamespace(
-    is_available=is_available, allow_tf32=False, benchmark=False, deterministic=False, enabled=False
-)
 mps = SimpleNamespace(is_available=is_available, is_built=is_available)
+
+__all__ = ["cuda", "cudnn", "mps"]
