@@ -167,6 +167,7 @@ class Engine : public Flow {
       if (!watchers || !grad) continue;
       // A copy, since a hook may remove itself.
       for (const auto& [key, hook] : HookList(watchers->before)) {
+        grad = for_user(std::move(grad));
         Tensor replaced = hook(grad);
         if (!replaced) continue;
         require(replaced.shape() == grad.shape() && replaced.dtype() == grad.dtype(),
@@ -206,7 +207,7 @@ class Engine : public Flow {
     const OriginScope scope(origin);
     watch(task);
     for (const size_t i : task.captures) {
-      if (!accumulates_) captured_[i] = task.grads[inputs_[i].output];
+      if (!accumulates_) captured_[i] = for_user(task.grads[inputs_[i].output]);
     }
     const auto present = [](const Tensor& grad) { return static_cast<bool>(grad); };
     if (task.runs && std::any_of(task.grads.begin(), task.grads.end(), present)) execute(task);

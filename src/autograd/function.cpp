@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "api/composite.h"
+#include "autograd/leaf.h"
 #include "autograd/saved.h"
 #include "autograd/state.h"
 #include "core/storage.h"
@@ -55,7 +56,7 @@ class CustomNode : public Node {
   void apply(Flow& flow) override {
     std::vector<Tensor> grads;
     for (size_t i = 0; i < outputs.size(); ++i) {
-      Tensor& grad = grads.emplace_back(flow.take_grad(i));
+      Tensor& grad = grads.emplace_back(for_user(flow.take_grad(i)));
       if (!grad && materialize_ && outputs[i])
         grad = ops::zeros(outputs[i].shape, outputs[i].dtype);
     }

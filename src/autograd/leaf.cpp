@@ -73,4 +73,9 @@ void accumulate(const Tensor& tensor, Tensor gradient) {
   set_grad(tensor, std::move(owned));
 }
 
+Tensor for_user(Tensor gradient) {
+  const bool repeats = gradient && gradient.layout().may_repeat_elements();
+  return repeats ? ops::contiguous(std::move(gradient)) : gradient;
+}
+
 }  // namespace wherry::autograd

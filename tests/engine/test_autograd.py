@@ -207,6 +207,25 @@ def deleted_gradient(T):
     return [x.grad]
 
 
+def the_gradient_of_a_mean_can_be_written(T):
+    x = leaf(T, 3)
+    h = x * 2
+    h.register_hook(lambda grad: grad.mul_(3))
+    h.mean().backward()
+    custom(T, lambda ctx, x: x * 2, lambda ctx, grad: grad.mul_(2))(x).mean().backward()
+    return [x.grad, T.autograd.grad(x.mean(), x, None, None, False, True)[0].add_(1)]
+
+
+def slope_through_a_once_differentiable_function(T, x):
+    double = T.autograd.function.once_differentiable(lambda ctx, grad: grad * 2)
+    y = custom(T, lambda ctx, x: x * 2, double)(x)
+    return T.autograd.grad(y.sin().sum(), x, create_graph=True)[0]
+
+
+def once_differentiable_with_create_graph(T):
+    return [slope_through_a_once_differentiable_function(T, leaf(T, 3)).detach()]
+
+
 def mixed_dtypes(T):
     x = T.ones(3, requires_grad=True)
     (x * leaf(T, 2, 3)).sum().backward()
@@ -235,6 +254,8 @@ def mixed_dtypes(T):
         shapes_changed_in_place,
         expanded_tensor_is_filled,
         deleted_gradient,
+        the_gradient_of_a_mean_can_be_written,
+        once_differentiable_with_create_graph,
         mixed_dtypes,
     ],
 )
@@ -296,6 +317,10 @@ def backward_twice(T, x):
         (lambda T, x: custom(T, lambda ctx, h: h)(x * 1).mul_(2), "custom Function"),
         (dirtied_behind_autograds_back, "modified by an inplace operation"),
         (gradient_for_a_number, "at position 2"),
+        (
+            lambda T, x: slope_through_a_once_differentiable_function(T, x).sum().backward(),
+            "differentiate twice",
+        ),
         (backward_twice, "a second time"),
         (lambda T, x: (x * 2).backward(), "only for scalar outputs"),
         (lambda T, x: x.detach().sum().backward(), "does not require grad"),

@@ -87,11 +87,14 @@ def grad(
     grad_outputs: Gradients = None,
     retain_graph: bool | None = None,
     create_graph: bool = False,
-    *,
+    only_inputs: bool = True,
     allow_unused: bool | None = None,
+    is_grads_batched: bool = False,
     materialize_grads: bool = False,
 ) -> tuple[Tensor, ...]:
     """The gradients of `outputs` by `inputs`. No `.grad` changes."""
+    if is_grads_batched or not only_inputs:
+        raise NotImplementedError("grad: is_grads_batched and only_inputs=False are not supported")
     roots, wanted = _listed("outputs", outputs), _listed("inputs", inputs)
     found: list[Any] = _C.run_backward(
         roots,

@@ -106,13 +106,26 @@ class Function:
         return outputs if isinstance(result, tuple) else outputs[0]
 
 
+class _LastDerivative(Function):
+    """Passes gradients on, and refuses to differentiate them by `sources`."""
+
+    @staticmethod
+    def forward(ctx: Any, gradients: tuple[Any, ...], *sources: Any) -> tuple[Any, ...]:
+        return gradients
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Any) -> Any:
+        raise RuntimeError("cannot differentiate twice through a once_differentiable backward")
+
+
 def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
     """Marks a `backward` that cannot itself be differentiated."""
 
     @functools.wraps(backward)
-    def checked(*args: Any) -> Any:
-        if _C.is_grad_enabled():
-            raise RuntimeError("create_graph=True met a backward that is once_differentiable")
-        return backward(*args)
+    def checked(ctx: FunctionCtx, *grads: Any) -> Any:
+        with no_grad():
+            result = backward(ctx, *grads)
+        gradients = tuple(result) if isinstance(result, (tuple, list)) else (result,)
+        return _LastDerivative.apply(gradients, *grads, *ctx.saved_tensors)
 
     return checked

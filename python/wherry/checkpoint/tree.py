@@ -37,8 +37,8 @@ def encode(value: object, name: str, tensors: dict[str, Tensor | Outgoing], dept
         pairs = [[inner(key, key), inner(item, key)] for key, item in value.items()]
         return {"counter" if isinstance(value, Counter) else "dict": pairs}
     raise TypeError(
-        f"checkpoint: {name} is a {type(value).__name__}. Nothing is pickled, so only tensors, "
-        "numbers, strings, None, lists, tuples and dicts can be saved."
+        f"checkpoint: {name or 'the object'} is a {type(value).__name__}. Nothing is pickled, so "
+        "only tensors, numbers, strings, None, lists, tuples and dicts can be saved."
     )
 
 

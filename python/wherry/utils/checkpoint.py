@@ -89,7 +89,7 @@ class _Region:
                     )
                 slot.tensor, slot.version = tensor, tensor._version
             # An exception that left a to_static call would abandon all that the call made.
-            if not waiting and self._early_stop and _C.is_recording() == recording:
+            if not waiting and self._early_stop and _C.is_recording() is recording:
                 raise _Complete
             return tensor
 
