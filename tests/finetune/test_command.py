@@ -104,6 +104,27 @@ def test_profile_holds_the_steps_after_the_first(train, tmp_path):
     assert "linear" in names
 
 
+def test_profile_replaces_only_a_trace(train, tmp_path):
+    for _ in range(2):
+        train(steps=1, profile=tmp_path / "trace.json.gz")
+    (tmp_path / "a.json").write_text("[]")
+    with pytest.raises(FileExistsError, match="not a trace"):
+        train(profile=tmp_path / "a.json")
+
+
+def test_tensorboard_stays_within_the_predicted_peak(start, text, tmp_path):
+    job = ("--model", "tiny", "--data", text, "--steps", 1, "--length", 32, "--out", tmp_path)
+    rows, errors, status = finish(start("finetune", *job, "--json", "--tensorboard"))
+    assert status == 0, errors
+    assert rows[-1]["peak_bytes"] <= rows[-1]["predicted_peak_bytes"] < 200 * MIB
+
+
+def test_output_inside_the_data_folder_is_not_read_as_data(train, text, tmp_path):
+    (tmp_path / "a.txt").write_bytes(text.read_bytes())
+    first = train(data=tmp_path, steps=1, save_every=1)
+    assert train(data=tmp_path, steps=2, resume=True).result.tokens == first.result.tokens
+
+
 @pytest.mark.network
 def test_distilgpt2_learns_the_default_text_and_loads_in_transformers(start, tmp_path):
     try:

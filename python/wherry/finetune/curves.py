@@ -6,6 +6,7 @@ import importlib
 import importlib.util
 import json
 import shutil
+import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -25,11 +26,20 @@ _TAGS = {
 }
 
 
-def require_tensorboard() -> None:
+def load_tensorboard() -> Any:
+    """The writer's class. Call this before planning, so that the budget counts its memory."""
     if importlib.util.find_spec("tensorboardX") is None:
         raise ImportError(
             "--tensorboard needs wherry's `tensorboard` extra: pip install tensorboardX"
         )
+    # tensorboardX imports PyTorch wherever that is installed, and does as well without it.
+    modules: dict[str, Any] = sys.modules
+    hidden = modules.setdefault("torch", None) is None
+    try:
+        return importlib.import_module("tensorboardX").SummaryWriter
+    finally:
+        if hidden:
+            del modules["torch"]
 
 
 def _rows(path: Path) -> Iterator[dict[str, Any]]:
@@ -66,8 +76,7 @@ class Curves:
         kept = () if done is None else (r for r in _rows(folder / LOG) if r["step"] <= done)
         if tensorboard:
             shutil.rmtree(folder / TENSORBOARD, ignore_errors=True)
-            writer = importlib.import_module("tensorboardX").SummaryWriter
-            self._board = writer(str(folder / TENSORBOARD), flush_secs=10)
+            self._board = load_tensorboard()(str(folder / TENSORBOARD), flush_secs=10)
         with replacing(folder / LOG) as file:
             for row in kept:
                 file.write(self._record(row))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from wherry.finetune import space, speed
 from wherry.finetune.budget import Cost
+from wherry.finetune.curves import load_tensorboard
 from wherry.finetune.events import Listener
 from wherry.finetune.job import Job
 from wherry.finetune.preparation import Prepared, prepared
@@ -57,6 +58,8 @@ def _times(ready: Prepared) -> tuple[float, float]:
 
 
 def forecast(job: Job, listener: Listener) -> Forecast:
+    if job.tensorboard:
+        load_tensorboard()
     with prepared(job, listener, None) as ready:
         needs = space.needs(ready)
         space.check(needs, job, listener)

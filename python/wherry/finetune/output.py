@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from wherry.checkpoint.files import PARTIAL, locked, read_json, sync, write_json
+from wherry.finetune.data.options import RUN_MARKER as MARKER
 from wherry.models import LanguageModel, save_pretrained
 from wherry.tokenizer import Tokenizer
 
-MARKER = "wherry.json"
 FORMAT = "wherry-run"
 VERSION = 1
 CHECKPOINT = "checkpoint"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gzip
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -13,9 +14,23 @@ from wherry.finetune.job import PathLike
 PROFILED_STEPS = 3
 
 
+def _holds_other_data(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        head = (
+            gzip.GzipFile(fileobj=file).read(64)
+            if file.peek(2)[:2] == b"\x1f\x8b"
+            else file.read(64)
+        )
+    return bool(head) and b'"schemaVersion"' not in head
+
+
 def check_path(path: PathLike) -> None:
     if Path(path).is_dir():
         raise IsADirectoryError(f"--profile: {path} is a folder; name the trace file")
+    if _holds_other_data(Path(path)):
+        raise FileExistsError(f"--profile: {path} exists and is not a trace; give another name")
     if not os.access(Path(path).resolve().parent, os.W_OK):
         raise FileNotFoundError(f"--profile: the folder of {path} is missing or read-only")
 

@@ -14,7 +14,7 @@ import wherry
 from wherry import checkpoint
 from wherry.checkpoint import CheckpointError
 from wherry.finetune import profiling, space
-from wherry.finetune.curves import Curves, require_tensorboard
+from wherry.finetune.curves import Curves, load_tensorboard
 from wherry.finetune.events import Interrupted, Listener, Result, Step
 from wherry.finetune.identity import compare, identify
 from wherry.finetune.job import Job
@@ -29,7 +29,7 @@ from wherry.models.lora import reset_lora
 
 def run(job: Job, listener: Listener, peers: Peers) -> Result:
     if job.tensorboard:
-        require_tensorboard()
+        load_tensorboard()
     if Path(job.model).is_dir() and Path(job.model).resolve() == Path(job.out).resolve():
         raise ValueError("--out is the folder of --model, which it would replace. Give another.")
     with peers.claim(Path(job.out)) as output:
@@ -42,6 +42,8 @@ def run(job: Job, listener: Listener, peers: Peers) -> Result:
         with prepared(job, listener, output.folder, today) as ready:
             for line in ready.summary():
                 listener.status(line)
+            if job.eval_every and not len(ready.dataset.held_out):
+                listener.note("--eval-every has nothing to evaluate, since no example is held out")
             space.check(peers.own_needs(space.needs(ready)), job, listener)
             identity = identify(ready)
             peers.require_same(identity)

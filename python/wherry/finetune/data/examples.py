@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import math
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -16,6 +17,7 @@ _ROLES = {
     "assistant": ("assistant", "gpt", "chatgpt", "bot", "model", "ai"),
     "tool": ("tool", "function", "observation", "ipython"),
 }
+_SPELLED_MESSAGES = re.compile(r"""\s*\[\s*\{\s*["'](role|content)["']\s*:""", re.IGNORECASE)
 _ROLE_OF = {alias: role for role, aliases in _ROLES.items() for alias in aliases}
 
 
@@ -104,6 +106,11 @@ def _turns(value: object, role: str, key: str, place: str) -> list[dict[str, Any
     return [{"role": role, "content": _text(value, key, place)}]
 
 
+def _spells_messages(value: object) -> bool:
+    """Whether a cell holds a list of messages, as a table must, in the form of text."""
+    return isinstance(value, str) and bool(_SPELLED_MESSAGES.match(value))
+
+
 def _history(value: object, key: str, place: str) -> list[dict[str, Any]]:
     messages = []
     for pair in _list(value, key, place):
@@ -126,11 +133,16 @@ def make_example(record: Mapping[str, Any], layout: Layout, place: str) -> Docum
     if layout.history is not None:
         messages = _history(record[layout.history], layout.history, place)
     if layout.prompt is not None and layout.completion is not None:
-        messages += _turns(record[layout.prompt], "user", layout.prompt, place)
+        prompt, completion = record[layout.prompt], record[layout.completion]
+        if _spells_messages(prompt):
+            prompt = _list(prompt, layout.prompt, place)
+            if _spells_messages(completion):
+                completion = _list(completion, layout.completion, place)
+        messages += _turns(prompt, "user", layout.prompt, place)
         if text(layout.context).strip() and messages:
             parts = (messages[-1]["content"], text(layout.context))
             messages[-1]["content"] = "\n\n".join(part for part in parts if part.strip())
-        messages += _turns(record[layout.completion], "assistant", layout.completion, place)
+        messages += _turns(completion, "assistant", layout.completion, place)
     if text(layout.system).strip() and not (messages and messages[0]["role"] == "system"):
         messages.insert(0, {"role": "system", "content": text(layout.system)})
     tools = None if layout.tools is None else _list(record[layout.tools], layout.tools, place)

@@ -12,7 +12,7 @@ from .examples import Chat, Document, make_example
 from .json_values import read_values
 from .layout import Layout, find_layout, no_layout, plain
 from .notes import Notes
-from .options import DataError, DataOptions, PathArgument
+from .options import RUN_MARKER, DataError, DataOptions, PathArgument
 from .tables import find_header, read_parquet, read_table
 
 _FORMATS = {
@@ -28,6 +28,8 @@ _JSON_START = re.compile(r'[\s\[]*\{\s*"')
 _JSON_KEY = re.compile(r'"([^"\\\n]{1,64})"\s*:')
 # A blank first piece shorter than this is the whole file.
 _BLANK_PROBE = 4096
+# How far down a header may be in a file whose name does not say that it is a table.
+_TITLE_LINES = 5
 _SYSTEM_FILES = ("__pycache__", "__MACOSX", "Thumbs.db", "desktop.ini")
 
 
@@ -44,21 +46,30 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
         if path.name.startswith((".", "~$")) or path.name in _SYSTEM_FILES:
             continue
         if path.is_dir():
-            yield from _walk(path, seen)
+            # An --out inside --data would otherwise become data for the next run.
+            if not (path / RUN_MARKER).exists():
+                yield from _walk(path, seen)
         elif path.is_file() or not path.exists():
             yield path
 
 
+def _is_json_records(head: str, options: DataOptions) -> bool:
+    return bool(_JSON_START.match(head) and find_layout(_JSON_KEY.findall(head), options))
+
+
 def _sniff(path: Path, head: str, options: DataOptions) -> str:
     """The format of a file whose name does not tell, such as a pipe or Excel's "Unicode text"."""
-    if _JSON_START.match(head) and find_layout(_JSON_KEY.findall(head), options):
+    if _is_json_records(head, options):
         return "json"
     if options.text_column or options.prompt_column or options.delimiter:
         named = find_header(path, head.split("\n", 50)[:50], options)
         if named and len(named.names) > 1:
             return "table"
-    first = find_header(path, [head.lstrip("\n").partition("\n")[0][:1000]], options)
-    return "table" if first and first.layout.completion else "text"
+    top = [line[:1000] for line in head.lstrip("\n").split("\n", _TITLE_LINES)[:_TITLE_LINES]]
+    header = find_header(path, top, options)
+    # Below the first line, "Question, answer" may well be prose.
+    sure = header and header.layout.completion and (header.index == 0 or not header.padded)
+    return "table" if sure else "text"
 
 
 def _unwrap(place: str, value: Any, options: DataOptions) -> Iterator[tuple[str, Any]]:
@@ -81,6 +92,8 @@ def _from_records(
     unused: set[str] = set()
     for place, record in records:
         if isinstance(record, str):
+            if _is_json_records(record, options):
+                raise DataError(f"{place}: a record inside a JSON string; was it encoded twice?")
             yield Document(place, [record])
             continue
         if not isinstance(record, dict):
@@ -108,7 +121,8 @@ def _from_records(
 
 
 def _read_file(path: Path, options: DataOptions, notes: Notes) -> Iterator[Document | Chat]:
-    kind = _FORMATS.get(Path(path.name.lower().removesuffix(".gz")).suffix)
+    # Editors add .txt to a name that they do not know.
+    kind = _FORMATS.get(Path(path.name.lower().removesuffix(".gz").removesuffix(".txt")).suffix)
     if kind == "parquet":
         yield from _from_records(read_parquet(path, options), options, notes)
         return

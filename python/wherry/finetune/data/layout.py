@@ -15,7 +15,7 @@ _SYSTEMS = ("system", "system_prompt")
 
 def plain(name: str) -> str:
     """A key, column name or role with its case, spacing and invisible marks evened out."""
-    return re.sub(r"[\s_-]+", "_", name.replace("\ufeff", "").strip().casefold())
+    return re.sub(r"[\s_-]+", "_", re.sub("[\ufeff\u200b]", "", name).strip().casefold())
 
 
 @dataclasses.dataclass(frozen=True)

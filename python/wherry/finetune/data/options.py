@@ -8,6 +8,9 @@ from collections.abc import Sequence
 
 PathArgument = str | os.PathLike[str]
 
+RUN_MARKER = "wherry.json"
+"""The file that marks a folder as the output of a run."""
+
 
 class DataError(ValueError):
     """Training data that cannot be read. The message gives the place and the cause."""

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from .decoding import MAX_RECORD_CHARS, too_long
-from .layout import Layout, find_layout, no_layout
+from .layout import Layout, find_layout, no_layout, plain
 from .notes import Notes
 from .options import DataError, DataOptions
 
@@ -17,6 +17,7 @@ HEADER_SEARCH_LINES = 50
 
 _DELIMITERS = ",;\t|"
 _FENCE = "```"
+_MARKDOWN_RULE = re.compile(r"[\s|:]*-[\s|:-]*")
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
 
 
@@ -95,7 +96,8 @@ def read_table(
         if line.strip(_DELIMITERS + '" \n') and not _EXCEL_HINT.fullmatch(line):
             notes.add("line{s} above a table's header skipped", f"{path}:{number}")
 
-    names = header.names
+    names, spelling = header.names, list(map(plain, header.names))
+    rule_place = f"{path}:{header.index + 2}" if header.delimiter == "|" else None
     fenced = any(line.startswith(_FENCE) for line in head[: header.index])
     width = max(i for i, name in enumerate(names) if name) + 1
     for name in header.layout.columns:
@@ -105,7 +107,9 @@ def read_table(
         bare = [cell.strip().lstrip("\ufeff") for cell in row]
         if not any(bare) or (fenced and bare == [_FENCE]):
             continue
-        if bare == names:
+        if place == rule_place and _MARKDOWN_RULE.fullmatch("|".join(row)):
+            continue
+        if len(bare) == len(names) and all(plain(a) == b for a, b in zip(bare, spelling)):
             notes.add("repeated header{s} skipped", place)
             continue
         # Under a last column with no name, a cell is more likely the rest of an unquoted text.
