@@ -13,6 +13,7 @@ _SUBMODULES = (
     *("amp", "autograd", "backends", "checkpoint", "cuda", "distributed", "distributions"),
     *("finetune", "generation", "interop", "jit", "linalg", "memory", "models", "nn", "ops"),
     *("optim", "profiler", "random", "special", "testing", "tokenizer", "utils"),
+    *("accelerator", "mps"),
 )
 _HOMES = {
     "_disk": ("disk",),
@@ -21,9 +22,14 @@ _HOMES = {
     "autograd": ("enable_grad", "inference_mode", "is_grad_enabled", "no_grad", "set_grad_enabled"),
     "interop": ("from_torch",),
     "jit": ("BudgetError", "to_static"),
+    "nn.functional": (
+        *("conv1d", "conv2d", "conv3d", "cosine_similarity", "layer_norm", "max_pool2d"),
+        *("pairwise_distance", "rms_norm"),
+    ),
 }
 
 if TYPE_CHECKING:
+    from wherry import accelerator as accelerator
     from wherry import amp as amp
     from wherry import autograd as autograd
     from wherry import backends as backends
@@ -34,6 +40,7 @@ if TYPE_CHECKING:
     from wherry import linalg as linalg
     from wherry import memory as memory
     from wherry import models as models
+    from wherry import mps as mps
     from wherry import nn as nn
     from wherry import ops as ops
     from wherry import optim as optim
@@ -57,6 +64,14 @@ if TYPE_CHECKING:
     from wherry.interop import from_torch as from_torch
     from wherry.jit import BudgetError as BudgetError
     from wherry.jit import to_static as to_static
+    from wherry.nn.functional import conv1d as conv1d
+    from wherry.nn.functional import conv2d as conv2d
+    from wherry.nn.functional import conv3d as conv3d
+    from wherry.nn.functional import cosine_similarity as cosine_similarity
+    from wherry.nn.functional import layer_norm as layer_norm
+    from wherry.nn.functional import max_pool2d as max_pool2d
+    from wherry.nn.functional import pairwise_distance as pairwise_distance
+    from wherry.nn.functional import rms_norm as rms_norm
 else:
 
     def _core():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import numbers
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
@@ -26,6 +27,9 @@ def encode(value: object, name: str, tensors: dict[str, Tensor | Outgoing], dept
             name += "'"
         tensors[name] = value
         return {"tensor": name}
+    if isinstance(value, numbers.Real) and not isinstance(value, int):
+        # NumPy's numbers, such as a mean accuracy.
+        value = int(value) if isinstance(value, numbers.Integral) else float(value)
     if isinstance(value, float) and not math.isfinite(value):
         return {"float": str(value)}
     if value is None or isinstance(value, bool | int | float | str):

@@ -13,5 +13,15 @@ __all__ = [
     "ViewHazardError",
     "ViewHazardWarning",
     "check_views",
+    "is_scripting",
+    "is_tracing",
     "to_static",
 ]
+
+
+def is_scripting() -> bool:
+    """False: under `to_static`, a function runs as ordinary Python on every call."""
+    return False
+
+
+is_tracing = is_scripting

@@ -141,6 +141,7 @@ from wherry.nn.modules.transformer import (
     TransformerEncoder,
     TransformerEncoderLayer,
 )
+from wherry.nn.modules.unpool import MaxUnpool1d, MaxUnpool2d, MaxUnpool3d
 from wherry.nn.parameter import Buffer, Parameter
 
 __all__ = [
@@ -219,6 +220,9 @@ __all__ = [
     "MaxPool1d",
     "MaxPool2d",
     "MaxPool3d",
+    "MaxUnpool1d",
+    "MaxUnpool2d",
+    "MaxUnpool3d",
     "Mish",
     "Module",
     "ModuleDict",

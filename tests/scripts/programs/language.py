@@ -82,6 +82,7 @@ def packed_lstm(job):
         packed = pack_padded_sequence(model.embed(words), lengths, True, enforce_sorted=False)
         model.rnn.flatten_parameters()
         output, (h, _) = model.rnn(packed)
+        job.show(*nn.utils.rnn.unpack_sequence(output))
         output, sizes = pad_packed_sequence(output, batch_first=True)
         last = output[torch.arange(3), sizes - 1] + torch.cat((h[-2, :, :], h[-1, :, :]), dim=1)
         return nn.NLLLoss()(F.log_softmax(model.out(last), dim=1), torch.LongTensor([0, 1, 1]))

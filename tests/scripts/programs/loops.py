@@ -54,6 +54,8 @@ def saving_and_resuming(job):
     parts = {"model": model, "optimizer": optimizer, "schedule": schedule}
     state = {name: part.state_dict() for name, part in parts.items()}
     torch.save({**state, "epoch": 1, "rng": torch.get_rng_state()}, job.folder / "last.pt")
+    torch.save([np.float32(0.5), np.int64(2)], job.folder / "scores.pt")
+    job.show(torch.load(job.folder / "scores.pt", weights_only=False))
     best = copy.deepcopy(model.state_dict())
     job.train(model, lambda: model(job.randn(5, 3)).sin().mean(), optimizer, schedule.step)
     saved = torch.load(job.folder / "last.pt", map_location=torch.device("cpu"), weights_only=True)
@@ -70,6 +72,8 @@ def written_for_a_gpu(job):
 
     cudnn.benchmark = torch.backends.cudnn.benchmark
     device = torch.device("cuda:0" if torch.cuda.is_available() else "cpu")
+    assert torch.accelerator.is_available() or not torch.mps.is_available()
+    assert not torch.jit.is_scripting() and nn.modules.Linear is nn.Linear
     model = nn.DataParallel(job.start(nn.Linear(3, 2))).to(device)
     optimizer = optim.SGD(model.parameters(), lr=0.1)
 

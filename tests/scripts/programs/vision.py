@@ -63,6 +63,18 @@ def unet_with_dice(job):
     job.train(model, loss)
 
 
+def encoder_that_unpools(job):
+    model, pool = job.start(nn.Conv2d(1, 2, 1)), nn.MaxPool2d(2, return_indices=True)
+
+    def loss():
+        x = model(job.randn(2, 1, 5, 4))
+        restored = nn.MaxUnpool2d(2)(*pool(x), output_size=x.size())
+        rows = F.max_unpool1d(*F.max_pool1d(x[0], 2, return_indices=True), 2)
+        return torch.cosine_similarity(restored + 1, rows + 1, dim=-1).mean()
+
+    job.train(model, loss)
+
+
 def inverted_residual(job):
     body = nn.Sequential(
         OrderedDict(wide=nn.Conv2d(4, 8, 1, bias=False), act=nn.ReLU6(inplace=True))

@@ -106,6 +106,7 @@ from wherry.nn.functional.resize import (
     pixel_unshuffle,
     unfold,
 )
+from wherry.nn.functional.unpool import max_unpool1d, max_unpool2d, max_unpool3d
 from wherry.nn.functional.warp import affine_grid, grid_sample
 
 __all__ = [
@@ -169,6 +170,9 @@ __all__ = [
     "max_pool1d",
     "max_pool2d",
     "max_pool3d",
+    "max_unpool1d",
+    "max_unpool2d",
+    "max_unpool3d",
     "mish",
     "mse_loss",
     "multilabel_soft_margin_loss",
