@@ -104,6 +104,17 @@ def test_profile_holds_the_steps_after_the_first(train, tmp_path):
     assert "linear" in names
 
 
+def test_paths_may_start_with_a_tilde(text, tmp_path, monkeypatch):
+    (tmp_path / "a.txt").write_bytes(text.read_bytes())
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    assert (
+        main(["finetune", "--model=tiny", "--data=~/a.txt", "--out=~/o", "--steps=0", "--json"])
+        == 0
+    )
+    assert (tmp_path / "o/config.json").exists()
+
+
 def test_profile_replaces_only_a_trace(train, tmp_path):
     for _ in range(2):
         train(steps=1, profile=tmp_path / "trace.json.gz")
@@ -122,6 +133,7 @@ def test_tensorboard_stays_within_the_predicted_peak(start, text, tmp_path):
 def test_output_inside_the_data_folder_is_not_read_as_data(train, text, tmp_path):
     (tmp_path / "a.txt").write_bytes(text.read_bytes())
     first = train(data=tmp_path, steps=1, save_every=1)
+    (tmp_path / "out/log.jsonl").write_text('{"step": 1, "loss": "edited"}\n')
     assert train(data=tmp_path, steps=2, resume=True).result.tokens == first.result.tokens
 
 

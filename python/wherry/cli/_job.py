@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import dataclasses
 from collections.abc import Callable
+from os.path import expanduser
 from typing import Any
 
 from wherry.cli._values import (
@@ -19,9 +20,15 @@ from wherry.finetune.data.options import add_data_arguments, data_options
 
 Option = tuple[str, str, Callable[[str], Any], str]
 
+# A shell leaves the ~ of --out=~/mine as it is, so paths are expanded here.
 _FILES: list[Option] = [
-    ("--model", "NAME_OR_FOLDER", str, f"a hub name, a folder, or tiny (default: {Job.model})"),
-    ("--out", "DIR", str, f"where the trained model goes (default: {Job.out})"),
+    (
+        "--model",
+        "NAME_OR_FOLDER",
+        expanduser,
+        f"a hub name, a folder, or tiny (default: {Job.model})",
+    ),
+    ("--out", "DIR", expanduser, f"where the trained model goes (default: {Job.out})"),
 ]
 _TRAINING: list[Option] = [
     ("--steps", "N", non_negative_int, "optimizer steps (default: 60 with no --data)"),
@@ -42,13 +49,13 @@ _TRAINING: list[Option] = [
 ]
 _MACHINE: list[Option] = [
     ("--memory", "SIZE", str, "peak of the whole process, as in 2GiB (default: 80%% of free)"),
-    ("--offload", "DIR", str, "keep what does not fit in memory on disk, here"),
+    ("--offload", "DIR", expanduser, "keep what does not fit in memory on disk, here"),
     ("--threads", "N", positive_int, "compute threads (default: the CPUs allowed)"),
 ]
 _PROGRESS: list[Option] = [
     ("--save-every", "N", positive_int, "save a checkpoint every N steps, and after the last"),
     ("--eval-every", "N", positive_int, "also take the held-out loss every N steps"),
-    ("--profile", "FILE", str, "write a trace of three steps"),
+    ("--profile", "FILE", expanduser, "write a trace of three steps"),
 ]
 _SWITCHES = {
     "--resume": "go on from the checkpoint in --out",

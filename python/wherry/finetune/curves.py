@@ -52,14 +52,14 @@ def _rows(path: Path) -> Iterator[dict[str, Any]]:
                 except ValueError:
                     continue
                 if isinstance(row, dict) and isinstance(row.get("step"), int):
-                    yield row
+                    yield {k: v for k, v in row.items() if v is None or isinstance(v, int | float)}
 
 
 def _averaged(path: Path, key: str) -> Points:
     span = sum(key in row for row in _rows(path)) // MAX_POINTS + 1
     points, values = [], []
     for row in _rows(path):
-        if key in row:
+        if row.get(key) is not None:
             values.append(row[key])
             if len(values) == span:
                 points.append((row["step"], sum(values) / span))

@@ -91,5 +91,6 @@ class RAdam(_Moments):
         length = limit - 2 * step * (1 - filled) / filled
         trust = (length - 4) * (length - 2) * limit / ((limit - 4) * (limit - 2) * length)
         adapted = (trust * filled).sqrt() / (squares.sqrt() + group["eps"])
-        mean: Tensor = state["exp_avg"] / (1 - first**step)
-        return mean * wherry.where(length > 5, adapted, 1.0)
+        mean = state["exp_avg"] / (1 - first**step)
+        direction: Tensor = mean * wherry.where(length > 5, adapted, 1.0)
+        return direction

@@ -56,7 +56,9 @@ def add_data_arguments(parser: argparse.ArgumentParser) -> None:
         ("--data", "text, JSONL, JSON, CSV, TSV or Parquet files, or folders of them"),
         ("--eval-data", "files for the held-out loss (default: a share of --data)"),
     ):
-        group.add_argument(flag, nargs="+", action="extend", metavar="FILE", help=purpose)
+        group.add_argument(
+            flag, nargs="+", action="extend", type=os.path.expanduser, metavar="FILE", help=purpose
+        )
     group.add_argument(
         "--held-out",
         type=float,
