@@ -5,6 +5,7 @@ is built.
 """
 
 import importlib.util
+import re
 import sys
 from pathlib import Path
 from types import ModuleType
@@ -30,7 +31,9 @@ def main(extension: str, stub: str) -> None:
     sys.modules[spec.name] = module
     generator = StubGen(module, include_private=True, quiet=True)
     generator.put(module)
-    Path(stub).write_text(generator.get())
+    # The module has a dtype named bool, which would hide the type.
+    text = re.sub(r"(?<=[ \[])bool\b", "builtins.bool", generator.get())
+    Path(stub).write_text(f"import builtins\n{text}")
 
 
 if __name__ == "__main__":
