@@ -112,6 +112,14 @@ def dense_strides(shape: tuple[int, ...], order: list[int]) -> list[int]:
     return strides
 
 
+_PYTHON_TYPES = {float: _C.float64, int: _C.int64, bool: _C.bool}
+
+
+def as_dtype(given: Any) -> Any:
+    """Python's `float`, `int` and `bool` name dtypes too. Anything else is left as it is."""
+    return _PYTHON_TYPES.get(given, given) if isinstance(given, type) else given
+
+
 class _Defaults:
     dtype: _C.dtype = _C.float32
 

@@ -198,6 +198,7 @@ FIXED_SHAPES = [
     T.zeros(2, 3), T.ones((2,), dtype=T.int32), T.zeros(size=(0, 2)), T.ones(()), T.scalar_tensor(2)
     T.full((2,), 1), T.full((2,), 1.5), T.full((), True), T.eye(2), T.eye(2, 3, dtype=T.bool)
     T.zeros(-1)
+    T.zeros(2, dtype=float), T.tensor([1], dtype=bool), T.ones(2).to(int), r(2).sum(dtype=float)
     T.linspace(0, 1, 7), T.linspace(2, -1, 1), T.linspace(0, 1, 0), T.logspace(0, 2, 4, base=2)
     T.tril_indices(3, 4, -1), T.triu_indices(4, 3, 1), T.triu_indices(2, 2, -5)
     T.Tensor([1, 2]), T.LongTensor([[1]]), T.FloatTensor(2, 0), T.as_tensor([1]), T.asarray([2.0])

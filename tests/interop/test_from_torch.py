@@ -93,6 +93,16 @@ def test_tied_weights_buffers_constants_and_writes_through_views():
     assert model.first.weight is model.second.weight and model.seen == 23
 
 
+def test_a_buffer_that_forward_assigns_is_kept():
+    def forward(self, x):
+        self.average = 0.9 * self.average + x.mean(0)
+        return torch.cond(x.sum() > 0, torch.sin, torch.cos, (self.layer(x),)) + self.average
+
+    module = Calls(forward, layer=nn.utils.parametrizations.weight_norm(nn.Linear(3, 3)))
+    module.register_buffer("average", torch.zeros(3))
+    check(module, 3)
+
+
 def test_modes_are_followed_for_each_module_and_the_original_is_left_alone():
     module = nn.Sequential(nn.BatchNorm1d(50), nn.Dropout(0.5))
     model, x = wherry.from_torch(module), torch.randn(8, 50)

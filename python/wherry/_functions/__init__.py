@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
-from wherry import _C, _ops
+from wherry import _C, _ops, _types
 from wherry._functions import _common
 
 if TYPE_CHECKING:
@@ -78,6 +78,8 @@ def exported() -> dict[str, Function]:
 def _with_out(name: str, function: Function) -> Function:
     @functools.wraps(function)
     def public(*args: Any, out: Any = None, **kwargs: Any) -> Any:
+        if "dtype" in kwargs:
+            kwargs["dtype"] = _types.as_dtype(kwargs["dtype"])
         result = function(*args, **kwargs)
         if out is None:
             return result

@@ -80,7 +80,7 @@ def length_of(x: Tensor, dim: int) -> int:
 
 
 def cast(x: Tensor, dtype: _C.dtype | None) -> Tensor:
-    return x if dtype is None or dtype is x.dtype else _ops.cast(x, dtype)
+    return x if dtype is None or dtype is x.dtype else _ops.cast(x, _types.as_dtype(dtype))
 
 
 def floating(x: Tensor) -> Tensor:

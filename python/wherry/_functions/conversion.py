@@ -58,7 +58,7 @@ def to(
 ) -> Tensor:
     """`to(dtype)`, `to(device, dtype)` or `to(other)`; the tensor itself if nothing changes."""
     flags = []
-    for argument in args:
+    for argument in map(_types.as_dtype, args):
         if isinstance(argument, _C.dtype):
             dtype = argument
         elif isinstance(argument, _C.TensorBase):
@@ -68,7 +68,7 @@ def to(
         else:
             _types.check_device(argument)
     _types.check_device(device)
-    dtype, wanted = dtype or self.dtype, memory_format or _PRESERVE
+    dtype, wanted = _types.as_dtype(dtype) or self.dtype, memory_format or _PRESERVE
     # As in PyTorch, a format changes only the order of channels, and leaves other gaps alone.
     if wanted is _CONTIGUOUS:
         laid_out = self._is_contiguous() or self.ndim not in (4, 5) or self._strides[1] != 1

@@ -72,7 +72,7 @@ def _read(data: Any, dtype: _C.dtype | None) -> Tensor:
 
 def tensor(data: Any, *, dtype: _C.dtype | None = None, **options: Unpack[Options]) -> Tensor:
     """A copy of nested sequences of numbers, of an array or of a tensor."""
-    return finish(_read(data, dtype), options)
+    return finish(_read(data, _types.as_dtype(dtype)), options)
 
 
 def new_tensor(
@@ -90,6 +90,7 @@ def as_tensor(
 ) -> Tensor:
     """Like `tensor`, but shares the memory of a tensor or an array that has the right dtype."""
     _types.check_device(device)
+    dtype = _types.as_dtype(dtype)
     if _is_ndarray(data) and hasattr(_C, data.dtype.name):
         data = _C.from_array(data)
     source: Tensor = data

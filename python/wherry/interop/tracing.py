@@ -36,6 +36,16 @@ class _NeverBelowZero(_FunctionMode):  # type: ignore[misc]
         return result
 
 
+def _write_assigned(module: Any, before: dict[str, Any]) -> None:
+    """Turns `self.buffer = value` into a write. Export drops it in all but the outermost module."""
+    for name, value in module.named_buffers(remove_duplicate=False):
+        old = before.get(name)
+        if old is not None and value is not old:
+            if value.shape != old.shape or value.dtype != old.dtype:
+                raise table.UnsupportedError({"giving a buffer a new shape or dtype": [name]})
+            old.copy_(value.detach())
+
+
 class _Flat(_Module):  # type: ignore[misc]
     """The module as a function from tensors to tensors."""
 
@@ -52,8 +62,10 @@ class _Flat(_Module):  # type: ignore[misc]
 
     def forward(self, tensors: list[Any]) -> list[Any]:
         args, kwargs = self.unflatten(tensors)
+        buffers = dict(self.module.named_buffers(remove_duplicate=False))
         with _NeverBelowZero():
             result = self.module(*args, **kwargs)
+        _write_assigned(self.module, buffers)
         leaves: list[Any] = []
         traced = (torch.Tensor, torch.SymInt, torch.SymFloat, torch.SymBool)
         self.report(structure.flatten(result, lambda value: isinstance(value, traced), leaves))
