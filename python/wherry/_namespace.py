@@ -30,14 +30,19 @@ from wherry.random import set_rng_state as set_rng_state
 if TYPE_CHECKING:
     from wherry._functions import *  # noqa: F403
 
-float = float32 = _C.float32
-double = float64 = _C.float64
-half = float16 = _C.float16
-bfloat16 = _C.bfloat16
-long = int64 = _C.int64
-int = int32 = _C.int32
-uint8 = _C.uint8
-bool = _C.bool
+float32: _C.dtype = _C.float32
+float64: _C.dtype = _C.float64
+float16: _C.dtype = _C.float16
+bfloat16: _C.dtype = _C.bfloat16
+int64: _C.dtype = _C.int64
+int32: _C.dtype = _C.int32
+uint8: _C.dtype = _C.uint8
+bool: _C.dtype = _C.bool
+float: _C.dtype = float32
+double: _C.dtype = float64
+half: _C.dtype = float16
+long: _C.dtype = int64
+int: _C.dtype = int32
 
 FloatTensor = _typed_class(float32)
 DoubleTensor = _typed_class(float64)
