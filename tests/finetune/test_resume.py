@@ -55,6 +55,11 @@ def test_second_signal_exits_at_once(train, tmp_path):
     assert len(train(restart=True).steps) == 6
 
 
+def test_repeated_sigterm_still_saves(train):
+    with pytest.raises(Interrupted, match="after step 3"):
+        train(after_step=send(signal.SIGTERM, signal.SIGTERM, at=3))
+
+
 def test_resume_says_what_differs(train, chats, tmp_path):
     train(steps=2, save_every=1)
     other = write_model(tmp_path / "other", "gpt2")

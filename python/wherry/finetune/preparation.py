@@ -52,13 +52,14 @@ class Prepared:
         trained = sum(p.numel() for p in self.fit.trainer.parameters)
         method = f"LoRA rank {job.lora} trains {trained:,}" if job.lora else "all trained"
         rows = f"{job.accumulate} x {job.batch}" if job.accumulate > 1 else f"{job.batch}"
+        up_to = "up to " if len(self.work.widths) > 1 else ""
         place = f", parameters on disk in {job.offload}" if self.fit.on_disk else ""
         return [
             f"model     {job.model} ({self.source.config.family}): {total:,} parameters, {method}",
             f"data      {data.tokens:,} tokens: {len(data.train):,} examples to train on, "
             f"{len(data.held_out):,} held out",
             f"training  {schedule.steps:,} steps ({schedule.steps / len(self.batches):.2f} epochs) "
-            f"of {rows} x {self.length} tokens, learning rate {schedule.lr:g}, "
+            f"of {rows} x {up_to}{max(self.work.widths)} tokens, learning rate {schedule.lr:g}, "
             f"threads {wherry.get_num_threads()}",
             f"memory    predicted peak {format_size(self.peak_bytes)}, "
             f"budget {format_size(self.budget)}{place}",

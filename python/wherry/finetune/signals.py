@@ -20,12 +20,15 @@ class StopRequest:
 
 @contextlib.contextmanager
 def stop_requests() -> Iterator[StopRequest]:
-    """A second signal raises KeyboardInterrupt. Only the main thread ever gets a request."""
+    """Ctrl-C after a request raises KeyboardInterrupt. Only the main thread ever gets a request."""
     request = StopRequest()
 
     def handle(number: int, _frame: FrameType | None) -> None:
         if request.signal is not None:
-            raise KeyboardInterrupt
+            # SIGTERM often comes twice, to the process and to its group, as `timeout` sends it.
+            if number == signal.SIGINT:
+                raise KeyboardInterrupt
+            return
         request.signal = number
         # Not print: the signal may have come in the middle of one.
         with contextlib.suppress(OSError):
