@@ -37,4 +37,7 @@ endif()
 if(NOT SKBUILD)
   include(InstallCore)
   include(CppTests)
+  # examples/cpp is a project of its own. As a target here, it gets compile commands for the linter.
+  add_executable(spirals EXCLUDE_FROM_ALL examples/cpp/spirals.cpp)
+  target_link_libraries(spirals PRIVATE wherry::core)
 endif()
