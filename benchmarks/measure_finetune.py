@@ -22,7 +22,13 @@ LR = 1e-4
 def run_wherry(args, folder):
     import wherry
 
-    options = dict(model=args.model, batch=args.batch, length=args.length, steps=args.steps, lr=LR)
+    options = {
+        "model": args.model,
+        "batch": args.batch,
+        "length": args.length,
+        "steps": args.steps,
+        "lr": LR,
+    }
     options.update(warmup=0, clip=1, dropout=0, seed=0, out=folder / "out")
     options.update(lora=args.lora, memory=args.memory, offload=args.offload)
     flags = [f"--{name}={value}" for name, value in options.items() if value is not None]

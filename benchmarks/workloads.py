@@ -24,7 +24,13 @@ def make_parser(description, modes):
     parser.add_argument("--batch", type=int)
     parser.add_argument("--steps", type=int)
     gpt2 = parser.add_argument_group("the size of gpt2; the defaults give the 124M model")
-    for name, default in dict(layers=12, width=768, heads=12, vocab=50257, length=512).items():
+    for name, default in {
+        "layers": 12,
+        "width": 768,
+        "heads": 12,
+        "vocab": 50257,
+        "length": 512,
+    }.items():
         gpt2.add_argument(f"--{name}", type=int, default=default)
     return parser
 
