@@ -2,25 +2,22 @@
 """Trains one reference workload in this process and prints one line of JSON.
 
     FRAMEWORK=torch  measure.py gpt2 eager | compile | checkpoint | tuned
-    FRAMEWORK=wherry measure.py gpt2 eager | static | plan [--memory 2GiB] [--offload DIR]
+    FRAMEWORK=wherry measure.py gpt2 eager | static [--memory 2GiB] [--offload DIR]
 
 peak_mib is the kernel's high-water mark for the whole process, imports included.
 step_s is the median of the steps after the first; first_s holds tracing and compiling.
 "tuned" is what a PyTorch expert does by hand: checkpointed blocks, a chunked loss, and a
-fused optimizer run from gradient hooks. "plan" trains nothing, and gives the plan's sizes.
+fused optimizer run from gradient hooks.
 """
 
 import contextlib
 import functools
-import json
-import time
 
 import models
 import workloads
 from models import F, T
 
-MODES = ["eager", "static", "plan", "compile", "checkpoint", "tuned"]
-MIB = 2**20
+MODES = ["eager", "static", "compile", "checkpoint", "tuned"]
 
 
 def make_model(args):
@@ -101,37 +98,15 @@ def in_bfloat16(function):
     return cast
 
 
-def planned(args, step, memory):
-    passes = dict.fromkeys(args.off, False)
-    return T.to_static(step, memory=memory, offload=args.offload, passes=passes)
-
-
-def describe_plan(args, step, batch):
-    start = time.perf_counter()
-    plan = planned(args, step, args.memory).plan(*batch)
-    result = {
-        "plan_s": time.perf_counter() - start,
-        "predicted_mib": plan.peak_bytes / MIB,
-        "arena_mib": plan.arena_bytes / MIB,
-        "live_mib": plan.live_bytes / MIB,
-    }
-    try:
-        planned(args, step, MIB).plan(*batch)
-    except T.BudgetError as error:
-        result["minimum_mib"] = error.minimum_bytes / MIB
-    return result
-
-
 def parse_arguments(argv=None):
     parser = workloads.make_parser(__doc__, MODES)
     parser.add_argument("--memory")
     parser.add_argument("--offload")
-    parser.add_argument("--off", nargs="+", default=[], metavar="PASS", help="passes to leave out")
     parser.add_argument("--bf16", action="store_true", help="run the forward pass under autocast")
     parser.add_argument("--adamw8bit", action="store_true", help="keep AdamW's moments in 8 bits")
     args = parser.parse_args(argv)
-    if args.mode not in ("static", "plan") and (args.memory or args.offload or args.off):
-        parser.error("--memory, --offload and --off need the mode static or plan")
+    if args.mode != "static" and (args.memory or args.offload):
+        parser.error("--memory and --offload need the mode static")
     if args.adamw8bit and args.workload == "resnet18":
         parser.error("resnet18 trains with SGD")
     if args.bf16 and args.mode == "tuned":
@@ -145,11 +120,8 @@ def main():
         model = make_model(args)
     step = build_step(args, models.initialize(model))
     batch = [T.from_numpy(array) for array in workloads.make_batch(args)]
-    if args.mode == "plan":
-        print(json.dumps({"version": T.__version__, **describe_plan(args, step, batch)}))
-        return
     if args.mode == "static":
-        step = planned(args, step, args.memory)
+        step = T.to_static(step, memory=args.memory, offload=args.offload)
     workloads.report(T, args, lambda: step(*batch).item())
 
 

@@ -23,7 +23,7 @@ PASSES = ("fuse", "order", "recompute", "reuse", "pack")
 
 def untouched(workload, *options, folder=None):
     """The workload's step and batch, with weights that take no memory."""
-    args = measure.parse_arguments([workload, "plan", *options])
+    args = measure.parse_arguments([workload, "static", *options])
     with contextlib.ExitStack() as stack:
         for layer in (nn.Linear, nn.Embedding, nn.Conv2d):
             stack.enter_context(mock.patch.object(layer, "reset_parameters", lambda self: None))

@@ -22,8 +22,8 @@ TITLES = {
     "avx2": "GPT-2 held to AVX2",
     "finetune": "Fine-tuning a 135M Llama, batch 8 x 512",
     "finetune-lora": "The same with LoRA",
+    "finetune-small": "LoRA at batch 4 x 512",
     "scale": "Ten times the batch, the depth or the length",
-    "passes": "What each pass saves",
 }
 
 
@@ -40,9 +40,7 @@ def mib(value):
 def one_line(row):
     if "error" in row:
         return f"failed: {row['error']}"
-    if "step_s" in row:
-        return f"{mib(row['peak_mib'])}, {duration(row['step_s'])} a step"
-    return f"{mib(row['predicted_mib'])} predicted"
+    return f"{mib(row['peak_mib'])}, {duration(row['step_s'])} a step"
 
 
 def label(name):
@@ -107,19 +105,6 @@ def scaling(rows):
     return table(["size", "peak memory", "step", "time", "arithmetic"], lines)
 
 
-def passes(rows):
-    lines = []
-    for name, row in rows.items():
-        line = [name.rpartition("/")[2].replace("-", " ")]
-        if "error" in row:
-            lines.append([*line, one_line(row)])
-            continue
-        line += [mib(row[f"{key}_mib"]) for key in ("predicted", "minimum", "arena", "live")]
-        lines.append([*line, duration(row["plan_s"])])
-    header = ["passes", "planned peak, no budget", "smallest budget", "arena", "most live"]
-    return table([*header, "planning"], lines)
-
-
 def targets(rows):
     lines = []
     for target in suite.TARGETS:
@@ -170,7 +155,7 @@ def write(results, page):
             "![GPT-2's step time against the peak memory of the process](step-time.svg)"
         )
     for group in dict.fromkeys(name.partition("/")[0] for name in suite.RUNS):
-        make = {"scale": scaling, "passes": passes}.get(group, comparison)
+        make = scaling if group == "scale" else comparison
         sections[group] = make(group_of(rows, group))
 
     text = page.read_text() if page.exists() else "# Performance\n"

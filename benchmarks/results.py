@@ -44,7 +44,7 @@ def combine(samples):
     """One row from a run's samples: the median time, the whole spread, and the highest peak."""
     failed = [sample for sample in samples if "error" in sample]
     row = dict((failed or samples)[0])
-    rules = dict.fromkeys(("step_s", "first_s", "ready_s", "plan_s"), statistics.median)
+    rules = dict.fromkeys(("step_s", "first_s", "ready_s"), statistics.median)
     for key, rule in {**rules, "low_s": min, "high_s": max, "peak_mib": max}.items():
         if key in row:
             row[key] = rule(sample[key] for sample in samples)

@@ -85,10 +85,10 @@ def measure_all(names, args):
     if results["machine"] != machine:
         raise SystemExit(f"{args.results} is from another machine: {results['machine']}")
     began = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
-    for round_ in range(args.rounds):
+    for _ in range(args.rounds):
         for name in interleave(names):
             sample = {**measure(name, args), "began": began}
-            results["runs"][name] = (results["runs"][name] if round_ else []) + [sample]
+            results["runs"].setdefault(name, []).append(sample)
             saved.save(results, args.results)
             print(f"{name:32} {report.one_line(sample)}", flush=True)
     return results
@@ -102,7 +102,7 @@ def parse_arguments():
     add("patterns", nargs="*", metavar="RUN", help="names of runs, with * for any text")
     add("--list", action="store_true", help="show the runs that are chosen, and stop")
     add("--report", action="store_true", help="measure nothing")
-    add("--add", action="store_true", help="keep the saved results of the runs not chosen")
+    add("--add", action="store_true", help="add the samples to the saved ones")
     add("--steps", type=int, help="steps of each run but mlp's, the first included (default: 4)")
     add("--rounds", type=int, default=1, help="how often each run is made (default: 1)")
     add("--threads", type=int, default=len(os.sched_getaffinity(0)))

@@ -3,7 +3,6 @@
 import dataclasses
 
 SCRATCH = "{scratch}"
-PASSES = ["fuse", "order", "recompute", "reuse", "pack"]
 AVX2 = {
     "ONEDNN_MAX_CPU_ISA": "AVX2",
     "WHERRY_MAX_CPU_ISA": "AVX2",
@@ -72,15 +71,12 @@ for group, flags in [("finetune", ""), ("finetune-lora", "--lora 8")]:
     add(f"{group}/wherry/2560MiB", f"wherry {flags} --memory 2560MiB")
     add(f"{group}/transformers/eager", f"transformers {flags}")
 
+add("finetune-small/wherry/600MiB", "wherry --lora 8 --batch 4 --memory 600MiB")
+add("finetune-small/transformers/eager", "transformers --lora 8 --batch 4")
+
 for factor in ("base", "batch", "layers", "length"):
     flags = " ".join(f"--{name} {value}" for name, value in scaled(factor).items())
     add(f"scale/wherry/{factor}", f"gpt2 static {flags}")
-
-add("passes/wherry/all", "gpt2 plan")
-for name in PASSES:
-    add(f"passes/wherry/no-{name}", f"gpt2 plan --off {name}")
-add("passes/wherry/none", f"gpt2 plan --off {' '.join(PASSES)}")
-add("passes/wherry/with-spill", f"gpt2 plan --offload {SCRATCH}")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -107,6 +103,8 @@ TARGETS = [
     Target("gpt2/wherry/400MiB-offload", "step_s", 1.2, "gpt2/torch/eager"),
     Target("gpt2/wherry/400MiB-offload", "step_s", 1.6, "gpt2/wherry/static"),
     Target("gpt2/wherry/1350MiB-adamw8bit", "peak_mib", 1350),
+    Target("resnet18/wherry/eager", "peak_mib", 1600),
+    Target("resnet18/wherry/eager", "step_s", 1.0, "resnet18/torch/eager"),
     Target("resnet18/wherry/static", "step_s", 0.8, f"resnet18/{BEST_PEER}"),
     Target("resnet18/wherry/700MiB", "peak_mib", 700),
     Target("resnet18/wherry/700MiB", "step_s", 1.0, "resnet18/torch/eager"),
@@ -114,6 +112,8 @@ TARGETS = [
     Target("bf16/wherry/static", "step_s", 0.65, "gpt2/wherry/static"),
     Target("bf16/wherry/static", "step_s", 1.0, "bf16/torch/eager"),
     Target("avx2/wherry/static", "step_s", 1.0, "avx2/torch/eager"),
+    Target("finetune-small/wherry/600MiB", "peak_mib", 600),
+    Target("finetune-small/wherry/600MiB", "step_s", 1.0, "finetune-small/transformers/eager"),
     *(
         Target(f"{group}/wherry/2560MiB", key, limit, f"{group}/transformers/eager")
         for group in ("finetune", "finetune-lora")
