@@ -22,7 +22,7 @@ constexpr int64_t kHugePage = 2 << 20;
 std::atomic<int64_t> allocated_bytes{0};
 std::atomic<int64_t> peak_bytes{0};
 std::atomic<int64_t> gap_bytes{0};
-void (*reclaim_hook)() = nullptr;
+void (*reclaim_hook)(int64_t) = nullptr;
 
 int64_t round_up(int64_t value, int64_t unit) { return (value + unit - 1) / unit * unit; }
 
@@ -142,7 +142,7 @@ std::byte* allocate_large(int64_t bytes, bool zeroed) {
   const int64_t size = round_up(bytes, page_size());
   std::byte* data = cache().take(size);
   if (data == nullptr && reclaim_hook != nullptr) {
-    reclaim_hook();
+    reclaim_hook(size);
     data = cache().take(size);
   }
   if (data == nullptr) return cache().map(size);
@@ -218,7 +218,7 @@ void release_cache() {
 #endif
 }
 
-void set_reclaim_hook(void (*hook)()) { reclaim_hook = hook; }
+void set_reclaim_hook(void (*hook)(int64_t bytes)) { reclaim_hook = hook; }
 
 }  // namespace memory
 }  // namespace wherry

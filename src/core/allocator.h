@@ -52,9 +52,9 @@ int64_t arena_gaps();                 // Bytes of arenas that no live buffer tak
 // Returns the kept blocks, and the C heap's free pages, to the system.
 void release_cache();
 
-// Memory that someone holds between uses, such as the arena of static mode. The allocator asks
-// for it back before it takes 64 KiB or more from the system. The hook may decline.
-void set_reclaim_hook(void (*hook)());
+// Memory that someone holds between uses, such as the arena of static mode. Before the allocator
+// takes 64 KiB or more from the system, it asks for as many bytes back. The hook may decline.
+void set_reclaim_hook(void (*hook)(int64_t bytes));
 
 }  // namespace memory
 }  // namespace wherry

@@ -53,13 +53,20 @@ float block_max(const float* x, float sign, int64_t n) {
   return hn::AllFalse(kFloats, nans) ? max_lanes(hn::Max(even, odd)) : NAN;
 }
 
+// Such a term cannot change a sum that holds exp(0), and some CPUs are slow to make it subnormal.
+HWY_INLINE Floats without_tiny(Floats x) {
+  return hn::IfThenElse(hn::Lt(x, splat(-80.F)), splat(-HUGE_VALF), x);
+}
+HWY_INLINE double without_tiny(double x) { return x; }
+
 template <class T>
 T block_exp(const T* x, T shift, T scale, T* out, int64_t n) {
   Pack<T> total = splat(T{});
   for_packs<T>(n, [&](int64_t i, int64_t k) WHERRY_PACKED {
     // Memory would otherwise idle during the arithmetic, and stall the next block.
     __builtin_prefetch(x + i + kLaneBlock);
-    const auto term = vexp(load(x + i, k) - splat(shift));
+    const auto power = load(x + i, k) - splat(shift);
+    const auto term = vexp(out == nullptr ? without_tiny(power) : power);
     total += keep_first(term, k, 0);
     if (out != nullptr) store(term * splat(scale), out + i, k);
   });

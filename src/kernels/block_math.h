@@ -16,7 +16,8 @@ struct BlockMath {
   T (*squares)(const T* x, T center, int64_t n);
   // The greatest of sign * x, or NaN if there is one.
   T (*max)(const T* x, T sign, int64_t n);
-  // The sum of exp(x - shift). Unless `out` is null, it gets the terms times `scale`.
+  // The sum of exp(x - shift). `out` gets the terms times `scale`. If it is null, `shift` must be
+  // the greatest x of the whole sum.
   T (*exp)(const T* x, T shift, T scale, T* out, int64_t n);
   // out = (x - shift) * scale + offset.
   void (*affine)(const T* x, T shift, T scale, T offset, T* out, int64_t n);

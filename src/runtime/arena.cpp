@@ -11,8 +11,10 @@
 namespace wherry::runtime {
 namespace {
 
+void reclaim(int64_t bytes);
+
 struct Idle {
-  Idle() { memory::set_reclaim_hook(release_arena); }
+  Idle() { memory::set_reclaim_hook(reclaim); }
 
   std::mutex mutex;  // Never held while anything slow runs.
   Block block;
@@ -26,6 +28,16 @@ Idle& idle() {
 }
 
 int64_t page_bytes() { return sysconf(_SC_PAGESIZE); }
+
+// A tensor that is small beside the arena, such as the next batch, costs it only as many pages.
+// Giving it up whole would make the next call fault all of it in again.
+void reclaim(int64_t bytes) {
+  constexpr int64_t kSmallShare = 8;
+  if (ArenaLease arena; arena.resident_bytes() >= kSmallShare * bytes) {
+    return arena.trim_to(arena.resident_bytes() - bytes);
+  }
+  release_arena();
+}
 
 }  // namespace
 

@@ -214,9 +214,11 @@ void make_room(const Prepared& prepared, std::span<const Binding> bindings, Aren
   const int64_t wanted = prepared.plan().arena_bytes;
   const int64_t growth = std::max<int64_t>(wanted - arena.resident_bytes(), 0);
   const int64_t needed = bytes_to_allocate(bindings) + growth + prepared.allowance;
-  if (resident_bytes() + needed <= prepared.options.budget) return;
-  arena.trim_to(wanted);
-  memory::release_cache();
+  const int64_t budget = prepared.options.budget;
+  const bool is_short = budget > 0 && resident_bytes() + needed > budget;
+  if (is_short) arena.trim_to(wanted);
+  // Blocks that eager work has left behind took their pages from the arena, and return them.
+  if (is_short || growth >= plan::kMiB) memory::release_cache();
 }
 
 std::vector<Pin> pin_buffers(const Prepared& prepared, Places& places) {
@@ -248,7 +250,7 @@ void execute(const Prepared& prepared, const graph::Graph& graph, std::span<cons
   Places places{.bindings = bindings};
   ArenaLease arena;
   claim_disk(prepared, places);
-  if (budget > 0) make_room(prepared, bindings, arena);
+  make_room(prepared, bindings, arena);
   const std::vector<Pin> pins = pin_buffers(prepared, places);
   places.arena = arena.reserve(prepared.plan().arena_bytes);
   if (trace::Sink* sink = trace::sink()) sink->arena(prepared.plan().arena_bytes, budget);

@@ -44,11 +44,15 @@ class Ledger {
     idle_ = idle_arena_bytes();
   }
 
+  void drop_kept_blocks() {
+    memory::release_cache();
+    measure();
+  }
+
   // Gives back all that is held for no tensor, so that the figures are exact.
   void settle() {
     release_arena();
-    memory::release_cache();
-    measure();
+    drop_kept_blocks();
   }
 
   // Planning a long program can take more than running it.
@@ -165,6 +169,7 @@ std::shared_ptr<Prepared> prepare(const graph::Graph& graph, std::span<const Bin
   Ledger ledger(graph, bindings, options);
   // Blocks that the allocator keeps would count against the plan, though the call can use them.
   const int64_t kept = memory::reserved() - memory::allocated() - memory::arena_gaps();
+  if (cached && kept > 0 && !ledger.fits(*cached)) ledger.drop_kept_blocks();
   if (cached ? !ledger.fits(*cached) || (!cached->has_run && kept > kMiB) : kept > kMiB) {
     ledger.settle();
   }

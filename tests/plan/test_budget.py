@@ -140,6 +140,26 @@ print([budget, resident_peak()])
     assert peak <= budget
 
 
+@pytest.mark.parametrize("memory", ["None", "resident() + (140 << 20)"])
+def test_the_next_batch_costs_the_arena_only_its_own_size(measured, memory):
+    arena, lost, grown = measured(f"""
+step, ids = make(64), wherry.randint(0, 500, (65536,))
+static = wherry.to_static(step, memory={memory})
+for _ in range(2):
+    static(ids)
+held, peak = resident(), resident_peak()
+batch = wherry.ones(1 << 20)
+del batch
+wherry._C.release_cache()
+lost = held - resident()
+static(ids)
+print([static.last_plan.arena_bytes, lost, resident_peak() - peak])
+""")
+    assert arena > 64 * MIB
+    assert lost < 8 * MIB
+    assert grown < 2 * MIB
+
+
 def test_a_forked_child_trains(measured):
     status = measured("""
 static, ids = wherry.to_static(make(64), memory="1GiB"), wherry.randint(0, 500, (2048,))
