@@ -182,15 +182,10 @@ class Lookahead {
 
   // A tile's own results come first, then what is left of the next strip.
   const Fetch* plan(const Tile& tile) {
-    constexpr int64_t kRowLines = (kPanel * kCellBytes + kLine - 1) / kLine;
     count_ = 0;
     room_ = block_.depth / kStepsPerFetch;
-    for (int64_t row = 0; row < kStripRows; ++row) add(tile.out + row * block_.out_step, kRowLines);
-    if (tile.start != nullptr && tile.start != tile.out) {
-      for (int64_t row = 0; row < kStripRows; ++row) {
-        add(tile.start + row * block_.start_step, kRowLines);
-      }
-    }
+    add_rows(tile.out, block_.out_step);
+    if (tile.start != nullptr && tile.start != tile.out) add_rows(tile.start, block_.start_step);
     const int64_t run_bytes = block_.depth * kCellBytes;
     const int64_t run_lines = (run_bytes + kLine - 1) / kLine;
     for (; runs_left_ > 0 && run_lines <= room_; --runs_left_) {
@@ -202,6 +197,19 @@ class Lookahead {
   }
 
  private:
+  // Rows of one line are so few bytes that a burst is cheaper than a loop for each.
+  void add_rows(const float* first, int64_t step) {
+    constexpr int64_t kRowLines = (kPanel * kCellBytes + kLine - 1) / kLine;
+#pragma GCC unroll 6
+    for (int64_t row = 0; row < kStripRows; ++row) {
+      if constexpr (kRowLines == 1) {
+        __builtin_prefetch(first + row * step + kPanel - 1, 0, 2);
+      } else {
+        add(first + row * step, kRowLines);
+      }
+    }
+  }
+
   void add(const void* data, int64_t lines) {
     lines = std::min(lines, room_);
     fetches_[count_++] = {static_cast<const std::byte*>(data), lines};
