@@ -68,7 +68,8 @@ add("avx2/torch/eager", "gpt2 eager", AVX2)
 
 for group, flags in [("finetune", ""), ("finetune-lora", "--lora 8")]:
     add(f"{group}/wherry/default", f"wherry {flags}")
-    add(f"{group}/wherry/2560MiB", f"wherry {flags} --memory 2560MiB")
+    # Just under a third of what transformers takes.
+    add(f"{group}/wherry/3328MiB", f"wherry {flags} --memory 3328MiB")
     add(f"{group}/transformers/eager", f"transformers {flags}")
 
 add("finetune-small/wherry/600MiB", "wherry --lora 8 --batch 4 --memory 600MiB")
@@ -115,7 +116,7 @@ TARGETS = [
     Target("finetune-small/wherry/600MiB", "peak_mib", 600),
     Target("finetune-small/wherry/600MiB", "step_s", 1.0, "finetune-small/transformers/eager"),
     *(
-        Target(f"{group}/wherry/2560MiB", key, limit, f"{group}/transformers/eager")
+        Target(f"{group}/wherry/3328MiB", key, limit, f"{group}/transformers/eager")
         for group in ("finetune", "finetune-lora")
         for key, limit in [("step_s", 0.7), ("peak_mib", 1 / 3)]
     ),
