@@ -176,6 +176,17 @@ def large_lora(scratch):
     return finetune(scratch, random_llama(scratch), 1, *options).holds(512)
 
 
+def rounding(scratch):
+    """distilgpt2, batch 2 x 128, 200 steps: 8-bit AdamW and bfloat16 end within 1% of float32."""
+    job = ("finetune", "--out", scratch / "out", "--batch", 2, "--steps", 200)
+    exact, *others = (
+        wherry(*job, *options).summary["eval_loss_after"]
+        for options in ((), ("--optimizer", "adamw8bit"), ("--precision", "bf16"))
+    )
+    text = "held-out loss {:.4f}; {:.4f} with 8 bits; {:.4f} in bfloat16".format(exact, *others)
+    return text, all(abs(loss / exact - 1) <= 0.01 for loss in others)
+
+
 def usage(_):
     """`wherry --help` in under 0.3 s."""
     times = []
@@ -186,7 +197,10 @@ def usage(_):
     return f"{statistics.median(times):.3f} s", statistics.median(times) < 0.3
 
 
-CHECKS = {c.__name__: c for c in (usage, default, gpt2, offload, text, lora, large, large_lora)}
+CHECKS = {
+    check.__name__: check
+    for check in (usage, default, gpt2, offload, text, lora, large, large_lora, rounding)
+}
 
 
 def main():

@@ -81,12 +81,12 @@ def comparison(rows):
             f"**{step}**" if row["step_s"] == fastest else step,
         ]
         line += [spread if row["steps"] > 2 or row["low_s"] < row["high_s"] else "one step"]
-        line += [duration(row["first_s"]), duration(row["ready_s"])]
+        line += [str(row["rounds"]), duration(row["first_s"]), duration(row["ready_s"])]
         if bases:
             gap = max(abs(a - b) for a, b in zip(row["losses"], bases[0]["losses"]))
             line += [f"{row['step_s'] / bases[0]['step_s']:.2f}", f"{gap:.1e}"]
         lines.append(line)
-    header = ["run", "peak memory", "step", "spread", "first step", "launch to first loss"]
+    header = ["run", "peak memory", "step", "spread", "rounds", "first step", "first loss after"]
     return table(header + ["step / PyTorch's", "loss - PyTorch's"] * bool(bases), lines)
 
 
@@ -133,7 +133,7 @@ def targets(rows):
 def machine(results, rows):
     versions = {name.split("/")[1]: row["version"] for name, row in working(rows).items()}
     software = ", ".join(f"{NAMES.get(name, name)} {version}" for name, version in versions.items())
-    starts = sorted({row["began"] for row in rows.values()})
+    starts = sorted({sample["began"] for run in results["runs"].values() for sample in run})
     calls = "one run" if len(starts) == 1 else f"{len(starts)} runs"
     hardware = "{cpu}, {threads} threads, {memory_gib} GiB".format(**results["machine"])
     return f"{hardware}; {software}. From {calls} of `benchmarks/run.py`, on {starts[-1][:10]}."

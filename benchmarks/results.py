@@ -43,7 +43,7 @@ def save(results, path):
 def combine(samples):
     """One row from a run's samples: the median time, the whole spread, and the highest peak."""
     failed = [sample for sample in samples if "error" in sample]
-    row = dict((failed or samples)[0])
+    row = {**(failed or samples)[0], "rounds": len(samples)}
     rules = dict.fromkeys(("step_s", "first_s", "ready_s"), statistics.median)
     for key, rule in {**rules, "low_s": min, "high_s": max, "peak_mib": max}.items():
         if key in row:

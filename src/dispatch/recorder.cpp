@@ -100,17 +100,20 @@ int64_t Recorder::record(const Call& call, DType dtype, std::span<const Tensor> 
   }
   record_.nodes.push_back(std::move(node));
   shared_.watch_last_node(record_);
+  if (view_check_) view_check_->mark();
   return static_cast<int64_t>(record_.nodes.size()) - 1;
 }
 
 void Recorder::note_view(const Call& call, const Tensor& view, const Origin& origin) {
-  if (view_check_)
-    view_check_->view(call.inputs[0], view, call.op->name == "detach", origin.source);
+  if (!view_check_) return;
+  view_check_->mark();
+  view_check_->view(call.inputs[0], view, call.op->name == "detach", origin.source);
 }
 
 void Recorder::note_accesses(const Call& call, std::span<const Tensor> targets,
                              const Origin& origin) {
   if (!view_check_ || origin.phase != Phase::Forward) return;
+  view_check_->mark();
   for (size_t i = 0; i < call.inputs.size(); ++i) {
     if (call.reads(i)) view_check_->read(call.inputs[i], origin.source);
   }

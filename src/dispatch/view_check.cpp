@@ -5,6 +5,19 @@
 #include "core/trace.h"
 
 namespace wherry::dispatch {
+namespace {
+
+const void* (*call_finder)() = nullptr;
+
+}  // namespace
+
+void set_call_finder(const void* (*finder)()) { call_finder = finder; }
+
+void ViewCheck::mark() {
+  const void* call = call_finder == nullptr ? nullptr : call_finder();
+  if (std::exchange(call_, call) != call) call_time_ = mark_time_;
+  mark_time_ = trace::next_id();
+}
 
 void ViewCheck::view(const Tensor& parent, const Tensor& made, bool is_detach, Name source) {
   aliases_[made.impl()->id] = {parent.impl()->id, source, is_detach};
@@ -69,7 +82,7 @@ void ViewCheck::read(const Tensor& tensor, Name source) {
 void ViewCheck::write(const Tensor& tensor, Name source) {
   const Storage& storage = *tensor.storage();
   // A library function that fills a tensor of its own through views is no business of the user's.
-  if (storage.identity().source == source) return;
+  if (storage.identity().source == source && storage.id() > call_time_) return;
   const Layout& layout = tensor.layout();
   const bool whole = layout.nbytes() == storage.bytes() && layout.is_dense();
   std::vector<Write>& writes = writes_[storage.id()];

@@ -19,8 +19,13 @@ struct Hazard {
   friend bool operator==(const Hazard&, const Hazard&) = default;
 };
 
+// The finder tells apart the calls in the user's program, even those on one line.
+void set_call_finder(const void* (*finder)());
+
 class ViewCheck {
  public:
+  // Comes before an op's accesses, and again once its outputs exist.
+  void mark();
   void view(const Tensor& parent, const Tensor& made, bool is_detach, Name source);
   // Accesses through `view` count as accesses to `tensor`, as in item assignment.
   void stands_for(const Tensor& view, const Tensor& tensor);
@@ -50,6 +55,9 @@ class ViewCheck {
   std::unordered_map<uint64_t, uint64_t> stand_ins_;
   std::unordered_map<uint64_t, std::vector<Write>> writes_;  // By storage.
   std::vector<Hazard> hazards_;
+  const void* call_ = nullptr;
+  uint64_t mark_time_ = 0;
+  uint64_t call_time_ = 0;  // Of the last mark before the user's current call.
 };
 
 }  // namespace wherry::dispatch

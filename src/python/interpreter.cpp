@@ -8,6 +8,7 @@
 #include "core/identity.h"
 #include "core/interrupt.h"
 #include "core/trace.h"
+#include "dispatch/view_check.h"
 #include "python/bindings.h"
 
 namespace wherry::python {
@@ -21,7 +22,8 @@ class SourceFinder {
     shown_ = std::move(shown);
   }
 
-  Name find() {
+  // The line of the user's current call. Each call has an entry of its own.
+  const Name* find() {
     for (nb::object frame = nb::borrow(reinterpret_cast<PyObject*>(PyEval_GetFrame()));
          frame.is_valid();) {
       auto* raw = reinterpret_cast<PyFrameObject*>(frame.ptr());
@@ -29,11 +31,11 @@ class SourceFinder {
       if (code.is_shown) {
         Name& line = code.lines[PyFrame_GetLasti(raw)];
         if (!line) line = intern(fmt::format("{}:{}", code.file, PyFrame_GetLineNumber(raw)));
-        return line;
+        return &line;
       }
       frame = nb::steal(reinterpret_cast<PyObject*>(PyFrame_GetBack(raw)));
     }
-    return {};
+    return nullptr;
   }
 
  private:
@@ -68,11 +70,17 @@ SourceFinder& finder() {
   return *only;
 }
 
-Name find_source() { return PyGILState_Check() != 0 ? finder().find() : Name{}; }
+const Name* find_call() { return PyGILState_Check() != 0 ? finder().find() : nullptr; }
+
+Name find_source() {
+  const Name* line = find_call();
+  return line == nullptr ? Name{} : *line;
+}
 
 void set_package_folders(std::string package, std::vector<std::string> shown) {
   finder().set_folders(std::move(package), std::move(shown));
   set_source_finder(find_source);
+  dispatch::set_call_finder([]() -> const void* { return find_call(); });
 }
 
 void poll_interpreter() {

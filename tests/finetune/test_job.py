@@ -95,6 +95,8 @@ def test_foreign_folder_is_never_overwritten(train, tmp_path):
     for options in ({}, {"resume": True}, {"restart": True}):
         with pytest.raises(FileExistsError, match="wherry did not write it"):
             train(**options)
+    with pytest.raises(FileExistsError, match="wherry did not write it"):
+        Job(model="tiny", out=tmp_path / "out").plan()
     assert [path.read_text() for path in (tmp_path / "out").iterdir()] == ["mine"]
 
 

@@ -145,3 +145,10 @@ def test_to_static_can_refuse_and_changes_nothing():
     with pytest.raises(ViewHazardError, match=marked(base_is_detached, "read")):
         wherry.to_static(base_is_detached, check_views="error")(x)
     assert x.tolist() == [[1]] * 4
+
+
+@pytest.mark.parametrize("made", ["x * 2", "wherry.zeros(4, 1)"])
+def test_a_program_on_one_line_is_checked_too(made):
+    function = eval(f"lambda x: (y := {made}, y.squeeze(1).detach().add_(1), y.sum())[-1]")
+    (hazard,) = check_views(function, wherry.ones(4, 1))
+    assert hazard.view == hazard.write == hazard.read == "<string>:1"

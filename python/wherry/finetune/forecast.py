@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass
+from pathlib import Path
 
+from wherry import _launch
 from wherry.finetune import space, speed
 from wherry.finetune.budget import Cost
 from wherry.finetune.curves import load_tensorboard
 from wherry.finetune.events import Listener
 from wherry.finetune.job import Job
+from wherry.finetune.output import check_claimable
 from wherry.finetune.preparation import Prepared, prepared
 from wherry.memory import format_size
 
@@ -58,6 +61,8 @@ def _times(ready: Prepared) -> tuple[float, float]:
 
 
 def forecast(job: Job, listener: Listener) -> Forecast:
+    if _launch.leads():
+        check_claimable(Path(job.out))
     if job.tensorboard:
         load_tensorboard()
     with prepared(job, listener, None) as ready:

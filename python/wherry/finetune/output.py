@@ -89,11 +89,22 @@ class Output:
         write_json(self.folder / MARKER, self._marker)
 
 
+def _refuse_file(folder: Path) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise NotADirectoryError(f"{folder} is a file. Give --out a new or empty folder.")
+
+
+def check_claimable(folder: Path) -> None:
+    """Raises what `claimed` would for a place that is not wherry's, and changes nothing."""
+    _refuse_file(folder)
+    if folder.exists():
+        _read_marker(folder)
+
+
 @contextmanager
 def claimed(folder: Path) -> Iterator[Output]:
     """Locks the folder. One that was made here and is still empty afterwards is removed."""
-    if folder.exists() and not folder.is_dir():
-        raise NotADirectoryError(f"{folder} is a file. Give --out a new or empty folder.")
+    _refuse_file(folder)
     made = not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
     with locked(folder):
