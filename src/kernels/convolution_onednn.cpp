@@ -15,13 +15,17 @@ using Result = Convolution::Result;
 using Desc = dnnl::memory::desc;
 
 constexpr int64_t kChunkBytesPerThread = int64_t{1} << 20;
+constexpr int64_t kSmallChunkPerThread = int64_t{64} << 10;
 constexpr int64_t kLargestChunk = int64_t{32} << 20;
 
-// Enough to fill the threads' caches, and to make reading the weights again cheap.
+// Enough to fill the threads' caches, and to make reading the weights again cheap. Copies with
+// padded channels can be larger than the operands, so a small batch is cut in four too.
 int64_t images_per_chunk(const Context& ctx, const Convolution& conv) {
   const int64_t batch = conv.x.shape[0];
   const int64_t image = (conv.x.nbytes() + conv.y.nbytes()) / batch;
-  const int64_t wanted = std::max(kChunkBytesPerThread * ctx.threads, 4 * conv.weight.nbytes());
+  const int64_t cached = std::clamp(image * ceil_div(batch, 4), kSmallChunkPerThread * ctx.threads,
+                                    kChunkBytesPerThread * ctx.threads);
+  const int64_t wanted = std::max(cached, 4 * conv.weight.nbytes());
   const int64_t most = std::max<int64_t>(std::min(wanted, kLargestChunk) / image, 1);
   return ceil_div(batch, ceil_div(batch, most));
 }
