@@ -85,20 +85,29 @@ def report_minimum(options):
     print(f"| 1 | {one:,.0f} MiB |\n| {options.ranks} | {many:,.0f} MiB, {one - many:,.0f} less |")
 
 
+def rate_of(ranks):
+    return min(rank["tokens_s"] for rank in ranks)
+
+
 def report_speed(options):
     runs = [("wherry", 1), ("wherry", options.ranks), ("torch", options.ranks)]
-    results = [launch(options, *run) for run in runs]
-    slowest = [min(ranks, key=lambda result: result["tokens_s"]) for ranks in results]
-    print("| framework | ranks | tokens a second | ratio | peak of a rank | last loss |")
-    print("| --- " * 6 + "|")
-    for (framework, count), ranks, result in zip(runs, results, slowest):
-        rate, peak = result["tokens_s"], max(rank["peak_mib"] for rank in ranks)
-        loss = sum(rank["losses"][-1] for rank in ranks) / count
-        ratio = rate / slowest[0]["tokens_s"]
-        print(f"| {framework} | {count} | {rate:,.0f} | {ratio:.2f} | {peak:,} MiB | {loss:.4f} |")
+    rounds = [[launch(options, *run) for run in runs] for _ in range(options.rounds)]
+    samples = [sorted(launches, key=rate_of) for launches in zip(*rounds)]
+    results = [launches[len(launches) // 2] for launches in samples]
+    print("| framework | ranks | tokens a second | spread | ratio | peak of a rank | last loss |")
+    print("| --- " * 7 + "|")
+    for (framework, count), launches, ranks in zip(runs, samples, results):
+        cells = [
+            f"{rate_of(ranks):,.0f}",
+            f"{rate_of(launches[0]):,.0f} to {rate_of(launches[-1]):,.0f}",
+            f"{rate_of(ranks) / rate_of(results[0]):.2f}",
+            f"{max(rank['peak_mib'] for rank in ranks):,} MiB",
+            f"{sum(rank['losses'][-1] for rank in ranks) / count:.4f}",
+        ]
+        print(f"| {framework} | {count} | {' | '.join(cells)} |")
     sent = max(rank["sent"] for rank in results[1])
     print(f"\nEach of {options.ranks} ranks sends {sent / MIB:,.1f} MiB a step.\n")
-    report_estimate(sent * options.ranks / (options.ranks - 1), slowest[0]["step_s"])
+    report_estimate(sent * options.ranks / (options.ranks - 1), results[0][0]["step_s"])
 
 
 def report_estimate(limit_bytes, step_seconds):
@@ -121,12 +130,15 @@ def main():
     )
     parser.add_argument("check", choices=["minimum", "speed"])
     parser.add_argument("--ranks", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=3, help="the median of so many counts")
     parser.add_argument("--launcher", default="mpirun", help="with any options that it needs")
     parser.add_argument("--folder", help=argparse.SUPPRESS)
     options, rest = parser.parse_known_args()
     size = workloads.make_parser(__doc__, ["static"]).parse_args(["gpt2", "static", *rest])
     if options.ranks < 2 or (size.batch or workloads.BATCH["gpt2"]) % options.ranks:
         parser.error("--ranks must be at least 2, and divide the batch")
+    if options.rounds < 1:
+        parser.error("--rounds must be at least 1")
     if options.folder:
         Path(options.folder, f"{os.getpid()}.json").write_text(json.dumps(one_rank(options, size)))
     elif options.check == "minimum":
