@@ -213,9 +213,9 @@ int64_t bytes_to_allocate(std::span<const Binding> bindings) {
 void make_room(const Prepared& prepared, std::span<const Binding> bindings, ArenaLease& arena) {
   const int64_t wanted = prepared.plan().arena_bytes;
   const int64_t growth = std::max<int64_t>(wanted - arena.resident_bytes(), 0);
-  const int64_t needed = bytes_to_allocate(bindings) + growth + prepared.allowance;
   const int64_t budget = prepared.options.budget;
-  const bool is_short = budget > 0 && resident_bytes() + needed > budget;
+  const auto needed = [&] { return bytes_to_allocate(bindings) + growth + prepared.allowance; };
+  const bool is_short = budget > 0 && resident_bytes() + needed() > budget;
   if (is_short) arena.trim_to(wanted);
   // Blocks that eager work has left behind took their pages from the arena, and return them.
   if (is_short || growth >= plan::kMiB) memory::release_cache();
