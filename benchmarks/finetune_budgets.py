@@ -78,7 +78,7 @@ def offloaded(scratch, mib):
 
 def random_llama(scratch):
     import wherry
-    from wherry.checkpoint.tensor_file import Outgoing, row_spans, write_tensors
+    from wherry._io.tensor_file import Outgoing, row_spans, write_tensors
     from wherry.models.families import FAMILIES, read_config
     from wherry.tokenizer import Tokenizer
 

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+pytest_plugins = ["tokenizer_folders"]
+
 ROOT = Path(__file__).resolve().parent.parent
 
 # An extension built in the tree wins over an installed wherry, in child processes too.

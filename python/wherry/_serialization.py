@@ -14,10 +14,10 @@ from typing import Any, BinaryIO
 
 from wherry import _C, _types
 from wherry._functions import exchange
+from wherry._io.files import MAX_JSON_BYTES, parse_json_object, regular_size
+from wherry._io.tensor_file import Outgoing, TensorFile, write_tensors
 from wherry._tensor import Tensor
 from wherry.checkpoint import tree
-from wherry.checkpoint.files import MAX_JSON_BYTES, parse_json_object, regular_size
-from wherry.checkpoint.tensor_file import Outgoing, TensorFile, write_tensors
 
 VERSION = 1
 _STRUCTURE = "__wherry__"

@@ -1,6 +1,6 @@
 #include "api/composite.h"
 
-#include "schema/view_rules.h"
+#include "schema/rules/view.h"
 
 namespace wherry {
 

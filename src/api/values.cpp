@@ -2,7 +2,7 @@
 
 #include "core/storage.h"
 #include "dispatch/dispatch.h"
-#include "kernels/convert.h"
+#include "kernels/support/convert.h"
 
 namespace wherry {
 

@@ -7,8 +7,8 @@
 #include "autograd/leaf.h"
 #include "autograd/origin_scope.h"
 #include "autograd/state.h"
-#include "core/interrupt.h"
 #include "core/journal.h"
+#include "core/system/interrupt.h"
 #include "core/trace.h"
 
 namespace wherry::autograd {

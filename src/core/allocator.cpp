@@ -11,7 +11,7 @@
 #include <mutex>
 
 #include "core/error.h"
-#include "core/process.h"
+#include "core/system/process.h"
 
 namespace wherry {
 namespace {

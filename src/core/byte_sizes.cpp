@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "core/error.h"
-#include "core/process.h"
+#include "core/system/process.h"
 
 namespace wherry {
 namespace {

@@ -6,7 +6,7 @@
 #include <filesystem>
 
 #include "core/error.h"
-#include "core/scratch_file.h"
+#include "core/system/scratch_file.h"
 
 namespace wherry {
 namespace {

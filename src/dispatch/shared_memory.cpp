@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "core/process.h"
+#include "core/system/process.h"
 #include "core/tensor.h"
 
 namespace wherry::dispatch {

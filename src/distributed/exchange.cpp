@@ -4,7 +4,7 @@
 #include <thread>
 
 #include "core/error.h"
-#include "core/interrupt.h"
+#include "core/system/interrupt.h"
 
 namespace wherry::distributed {
 namespace {

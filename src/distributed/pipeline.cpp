@@ -1,7 +1,7 @@
 #include "distributed/pipeline.h"
 
 #include "core/error.h"
-#include "core/interrupt.h"
+#include "core/system/interrupt.h"
 #include "distributed/exchange.h"
 
 namespace wherry::distributed {

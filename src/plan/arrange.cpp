@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "plan/pack.h"
+#include "plan/pack/pack.h"
 
 namespace wherry::plan {
 namespace {

@@ -1,7 +1,7 @@
 // The passes that rewrite a program. Each leaves it sound, and notes what it did.
 #pragma once
 
-#include "plan/program.h"
+#include "plan/ir/program.h"
 
 namespace wherry::plan {
 

@@ -4,7 +4,7 @@
 #include "core/disk.h"
 #include "graph/verify.h"
 #include "plan/arrange.h"
-#include "plan/cost.h"
+#include "plan/ir/cost.h"
 #include "plan/passes.h"
 
 namespace wherry::plan {

@@ -1,7 +1,7 @@
 // A finished plan, and the ways to get one.
 #pragma once
 
-#include "plan/reuse.h"
+#include "plan/schedule/reuse.h"
 
 namespace wherry::plan {
 

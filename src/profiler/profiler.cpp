@@ -6,8 +6,8 @@
 #include <array>
 #include <limits>
 
-#include "core/process.h"
 #include "core/storage.h"
+#include "core/system/process.h"
 #include "profiler/records.h"
 
 namespace wherry::profiler {

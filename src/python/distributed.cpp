@@ -3,7 +3,7 @@
 
 #include "distributed/group.h"
 #include "python/bindings.h"
-#include "schema/collective_rules.h"
+#include "schema/rules/collective.h"
 
 namespace wherry::python {
 namespace {

@@ -6,7 +6,7 @@
 #include <unordered_map>
 
 #include "core/identity.h"
-#include "core/interrupt.h"
+#include "core/system/interrupt.h"
 #include "core/trace.h"
 #include "dispatch/view_check.h"
 #include "python/bindings.h"

@@ -5,9 +5,9 @@
 
 #include <vector>
 
-#include "core/process.h"
 #include "core/storage.h"
-#include "core/threads.h"
+#include "core/system/process.h"
+#include "core/system/threads.h"
 #include "dispatch/dispatch.h"
 #include "dispatch/recorder.h"
 #include "kernels/gemm/choice.h"

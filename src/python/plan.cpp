@@ -5,7 +5,7 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
-#include "plan/pack.h"
+#include "plan/pack/pack.h"
 #include "python/bindings.h"
 #include "runtime/report.h"
 

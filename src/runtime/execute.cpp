@@ -1,8 +1,8 @@
 // Runs a plan's steps.
 #include <cstring>
 
-#include "core/interrupt.h"
-#include "core/process.h"
+#include "core/system/interrupt.h"
+#include "core/system/process.h"
 #include "core/trace.h"
 #include "runtime/arena.h"
 #include "runtime/disk_worker.h"

@@ -1,7 +1,7 @@
 // Every decision of a plan, with its reason and its line.
 #include <map>
 
-#include "core/process.h"
+#include "core/system/process.h"
 #include "runtime/report.h"
 
 namespace wherry::runtime {

@@ -1,7 +1,7 @@
 // The budget: what the process holds now, and what is left for a plan.
 #include <map>
 
-#include "core/process.h"
+#include "core/system/process.h"
 #include "core/trace.h"
 #include "runtime/arena.h"
 #include "runtime/prepared.h"

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "core/process.h"
+#include "core/system/process.h"
 
 namespace wherry::runtime {
 namespace {

@@ -10,8 +10,8 @@ from safetensors.numpy import load_file
 
 import wherry
 from wherry import checkpoint, nn
-from wherry.checkpoint import tensor_file
-from wherry.checkpoint.files import locked
+from wherry._io import tensor_file
+from wherry._io.files import locked
 
 STORED = Path(__file__).parent / "formats"
 

@@ -14,7 +14,7 @@
 
 #include "core/disk.h"
 #include "core/error.h"
-#include "core/scratch_file.h"
+#include "core/system/scratch_file.h"
 #include "temporary_folder.h"
 
 using namespace wherry;

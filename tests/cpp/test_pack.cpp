@@ -5,8 +5,8 @@
 #include <random>
 
 #include "core/error.h"
-#include "plan/pack.h"
-#include "plan/pack_problem.h"
+#include "plan/pack/pack.h"
+#include "plan/pack/pack_problem.h"
 
 using namespace wherry;
 

@@ -4,9 +4,9 @@
 #include <cstring>
 #include <fstream>
 
-#include "core/cgroup.h"
 #include "core/error.h"
-#include "core/process.h"
+#include "core/system/cgroup.h"
+#include "core/system/process.h"
 #include "temporary_folder.h"
 
 using namespace wherry;

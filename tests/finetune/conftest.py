@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import wherry
-from wherry.checkpoint.tensor_file import Outgoing, write_tensors
+from wherry._io.tensor_file import Outgoing, write_tensors
 from wherry.finetune import Job, Listener
 from wherry.models.families import FAMILIES, read_config
 from wherry.tokenizer import Tokenizer

@@ -23,7 +23,7 @@ def _header(included: list[str], namespace: str, body: str) -> str:
 
 
 def _family_source(family: str, ops: list[Op], src: Path) -> str:
-    helpers = [f"schema/{family}_rules.h", f"api/{family}_grads.h"]
+    helpers = [f"schema/rules/{family}.h", f"api/grads/{family}.h"]
     included = ["api/call.h", "api/composite.h", f"generated/kernels/{family}.h", "schema/rules.h"]
     included += [path for path in helpers if (src / path).exists()]
     rules = "".join(text for op in ops for text in emit_schema.schema_functions(op).values())

@@ -17,7 +17,7 @@ from typing import Any
 
 import wherry
 from wherry import _C, Tensor
-from wherry.checkpoint.files import MAX_JSON_BYTES, parse_json_object, regular_size, replacing
+from wherry._io.files import MAX_JSON_BYTES, parse_json_object, regular_size, replacing
 
 CHUNK_BYTES = 1 << 20
 # Containers count dirty page cache against their memory limit.

@@ -13,10 +13,10 @@ from typing import Any, Protocol
 
 import wherry
 from wherry import _C, Tensor, nn
+from wherry._io.files import PARTIAL, locked, sync
+from wherry._io.tensor_file import Outgoing, TensorFile, fill, write_tensors
 from wherry.checkpoint import manifest, tree
-from wherry.checkpoint.files import PARTIAL, locked, sync
 from wherry.checkpoint.manifest import CheckpointError
-from wherry.checkpoint.tensor_file import Outgoing, TensorFile, fill, write_tensors
 from wherry.optim import Optimizer
 
 __all__ = ["CheckpointError", "exists", "load", "peek", "remove", "save"]

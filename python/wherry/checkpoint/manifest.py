@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from wherry.checkpoint.files import read_json, regular_size, write_json
+from wherry._io.files import read_json, regular_size, write_json
 
 NAME = "checkpoint.json"
 FORMAT = "wherry-checkpoint"

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from wherry import Tensor
-from wherry.checkpoint.tensor_file import Outgoing
+from wherry._io.tensor_file import Outgoing
 
 MAX_DEPTH = 32
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import wherry
 from wherry import Tensor, _ops, nn
-from wherry.checkpoint.tensor_file import row_blocks
+from wherry._io.tensor_file import row_blocks
 from wherry.distributed.process_group import member
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import gguf
 import numpy as np
 
-from wherry.checkpoint.files import replacing
+from wherry._io.files import replacing
 from wherry.export.architecture import ARCHITECTURES, add_architecture, check_architecture
 from wherry.export.modelfile import HEADER, modelfile_text
 from wherry.export.tensors import Outgoing, outgoing_tensors

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from wherry.checkpoint.files import replacing
+from wherry._io.files import replacing
 from wherry.finetune.plot import Points, draw
 
 LOG = "log.jsonl"

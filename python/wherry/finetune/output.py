@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from wherry.checkpoint.files import PARTIAL, locked, read_json, sync, write_json
+from wherry._io.files import PARTIAL, locked, read_json, sync, write_json
 from wherry.finetune.data.options import RUN_MARKER as MARKER
 from wherry.models import LanguageModel, save_pretrained
 from wherry.tokenizer import Tokenizer

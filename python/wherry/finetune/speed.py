@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 import wherry
-from wherry.checkpoint.tensor_file import row_blocks
+from wherry._io.tensor_file import row_blocks
 from wherry.finetune.budget import Cost, make_trainer
 from wherry.finetune.data import IGNORE, Batch
 from wherry.finetune.preparation import Prepared

@@ -8,8 +8,8 @@ from typing import Any
 
 from wherry import _C, _serialization, nn
 from wherry._functions import exchange
+from wherry._io.tensor_file import row_blocks
 from wherry._tensor import Tensor
-from wherry.checkpoint.tensor_file import row_blocks
 from wherry.interop import mirror, program, structure
 from wherry.interop.program import Call, Program
 

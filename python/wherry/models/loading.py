@@ -6,7 +6,7 @@ import os
 from typing import Literal
 
 import wherry
-from wherry.checkpoint.tensor_file import fill
+from wherry._io.tensor_file import fill
 from wherry.models.base import LanguageModel
 from wherry.models.families import FAMILIES
 from wherry.models.settings import UnsupportedModelError

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import wherry
 from wherry import Tensor
-from wherry.checkpoint.files import read_json, write_json
-from wherry.checkpoint.tensor_file import (
+from wherry._io.files import read_json, write_json
+from wherry._io.tensor_file import (
     Outgoing,
     TensorFile,
     fill,

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 import wherry
-from wherry.checkpoint.files import write_json
-from wherry.checkpoint.tensor_file import Entry, Outgoing, write_tensors
+from wherry._io.files import write_json
+from wherry._io.tensor_file import Entry, Outgoing, write_tensors
 from wherry.models.base import LanguageModel
 from wherry.models.families import FAMILIES
 from wherry.models.layers import Projection

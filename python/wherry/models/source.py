@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from wherry.checkpoint.tensor_file import Entry, parse_entry
+from wherry._io.tensor_file import Entry, parse_entry
 from wherry.models.families import read_config
 from wherry.models.settings import UnsupportedModelError
 from wherry.models.tiny import tiny_folder

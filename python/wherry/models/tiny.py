@@ -13,8 +13,8 @@ from pathlib import Path
 
 import wherry
 from wherry import Tensor
-from wherry.checkpoint.files import write_json
-from wherry.checkpoint.tensor_file import Outgoing, write_tensors
+from wherry._io.files import write_json
+from wherry._io.tensor_file import Outgoing, write_tensors
 from wherry.models.families import gpt2, read_config
 from wherry.models.weights import SINGLE
 from wherry.tokenizer import Tokenizer

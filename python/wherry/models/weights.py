@@ -9,8 +9,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from wherry import Tensor
-from wherry.checkpoint.files import read_json
-from wherry.checkpoint.tensor_file import Entry, TensorFile
+from wherry._io.files import read_json
+from wherry._io.tensor_file import Entry, TensorFile
 from wherry.models.settings import UnsupportedModelError
 
 SINGLE = "model.safetensors"

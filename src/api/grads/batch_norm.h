@@ -5,7 +5,7 @@
 
 #include "api/composite.h"
 #include "generated/ops.h"
-#include "schema/image_rules.h"
+#include "schema/rules/image.h"
 
 namespace wherry::ops {
 

@@ -1,4 +1,4 @@
 // What the gradients in ops/index.yaml use.
 #pragma once
 
-#include "api/binary_grads.h"
+#include "api/grads/binary.h"

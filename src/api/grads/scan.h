@@ -1,4 +1,4 @@
 // What the gradients in ops/scan.yaml use.
 #pragma once
 
-#include "api/sort_grads.h"
+#include "api/grads/sort.h"

@@ -1,7 +1,7 @@
 // The gradient of ops that pick elements and say where they were.
 #pragma once
 
-#include "api/reduce_grads.h"
+#include "api/grads/reduce.h"
 
 namespace wherry::ops {
 

@@ -1,4 +1,4 @@
 // What the gradients in ops/ternary.yaml use.
 #pragma once
 
-#include "api/binary_grads.h"
+#include "api/grads/binary.h"

@@ -1,6 +1,6 @@
-#include "api/view_grads.h"
+#include "api/grads/view.h"
 
-#include "schema/view_rules.h"
+#include "schema/rules/view.h"
 
 namespace wherry::ops {
 namespace {

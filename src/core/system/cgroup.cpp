@@ -1,4 +1,4 @@
-#include "core/cgroup.h"
+#include "core/system/cgroup.h"
 
 #include <algorithm>
 #include <fstream>

@@ -1,4 +1,4 @@
-#include "core/interrupt.h"
+#include "core/system/interrupt.h"
 
 namespace wherry {
 namespace {

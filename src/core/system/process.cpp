@@ -1,4 +1,4 @@
-#include "core/process.h"
+#include "core/system/process.h"
 
 #include <fcntl.h>
 #include <sched.h>
@@ -9,8 +9,8 @@
 #include <array>
 #include <cstdlib>
 
-#include "core/cgroup.h"
 #include "core/error.h"
+#include "core/system/cgroup.h"
 
 namespace wherry {
 

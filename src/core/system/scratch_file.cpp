@@ -1,5 +1,5 @@
 // The life of a scratch file and its extents. Reads and writes are in scratch_transfer.cpp.
-#include "core/scratch_file.h"
+#include "core/system/scratch_file.h"
 
 #include <fcntl.h>
 #include <pthread.h>
@@ -14,7 +14,7 @@
 
 #include "core/disk.h"
 #include "core/error.h"
-#include "core/process.h"
+#include "core/system/process.h"
 
 namespace wherry {
 

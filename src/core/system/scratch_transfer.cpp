@@ -9,7 +9,7 @@
 
 #include "core/disk.h"
 #include "core/error.h"
-#include "core/scratch_file.h"
+#include "core/system/scratch_file.h"
 
 namespace wherry {
 namespace {

@@ -1,4 +1,4 @@
-#include "core/threads.h"
+#include "core/system/threads.h"
 
 #include <omp.h>
 #include <pthread.h>
@@ -8,7 +8,7 @@
 #include <cstdlib>
 
 #include "core/error.h"
-#include "core/process.h"
+#include "core/system/process.h"
 
 namespace wherry {
 namespace {

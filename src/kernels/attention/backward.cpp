@@ -4,7 +4,7 @@
 // dv once all its units are done. That is what lets the gradients lie on the inputs.
 #include "generated/kernels/attention.h"
 #include "kernels/attention/scorer.h"
-#include "kernels/claim.h"
+#include "kernels/support/claim.h"
 
 namespace wherry::kernels {
 namespace tiled {

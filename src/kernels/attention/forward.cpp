@@ -3,7 +3,7 @@
 
 #include "generated/kernels/attention.h"
 #include "kernels/attention/scorer.h"
-#include "kernels/claim.h"
+#include "kernels/support/claim.h"
 
 namespace wherry::kernels {
 namespace tiled {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "kernels/parallel.h"
+#include "kernels/support/parallel.h"
 
 namespace wherry::kernels::tiled {
 namespace {

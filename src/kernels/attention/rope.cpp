@@ -3,14 +3,14 @@
 #include <array>
 
 #include "generated/kernels/attention.h"
-#include "kernels/convert.h"
-#include "kernels/isa.h"
-#include "kernels/parallel.h"
+#include "kernels/support/convert.h"
+#include "kernels/support/isa.h"
+#include "kernels/support/parallel.h"
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/attention/rope.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/simd-inl.h"
+#include "kernels/support/simd-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace wherry::kernels::HWY_NAMESPACE {

@@ -8,8 +8,8 @@
 #include "kernels/attention/softmax.h"
 #include "kernels/gemm/routes.h"
 #include "kernels/gemm/tiles.h"
-#include "kernels/random_bits.h"
-#include "kernels/scratch.h"
+#include "kernels/pointwise/random_bits.h"
+#include "kernels/support/scratch.h"
 
 namespace wherry::kernels::tiled {
 

@@ -1,8 +1,8 @@
 // Chooses the method for each convolution.
 #include "generated/kernels/convolution.h"
 
-#include "kernels/convolution.h"
-#include "kernels/parallel.h"
+#include "kernels/conv/convolution.h"
+#include "kernels/support/parallel.h"
 
 namespace wherry::kernels {
 namespace {

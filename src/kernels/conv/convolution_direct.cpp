@@ -1,6 +1,6 @@
 // Convolution in plain loops.
-#include "kernels/convolution.h"
-#include "kernels/windows.h"
+#include "kernels/conv/convolution.h"
+#include "kernels/conv/windows.h"
 
 namespace wherry::kernels {
 namespace {

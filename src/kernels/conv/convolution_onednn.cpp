@@ -2,11 +2,11 @@
 // to and from them stay in the cache, so results keep PyTorch's strides at little cost.
 #include <cstring>
 
-#include "kernels/convolution.h"
-#include "kernels/onednn.h"
-#include "kernels/parallel.h"
-#include "kernels/scratch.h"
-#include "schema/image_rules.h"
+#include "kernels/conv/convolution.h"
+#include "kernels/support/onednn.h"
+#include "kernels/support/parallel.h"
+#include "kernels/support/scratch.h"
+#include "schema/rules/image.h"
 
 namespace wherry::kernels {
 namespace {

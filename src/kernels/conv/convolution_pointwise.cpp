@@ -1,8 +1,8 @@
 // A 1 x 1 convolution of a contiguous image is a matrix product, and needs no other layout.
-#include "kernels/convolution.h"
+#include "kernels/conv/convolution.h"
 #include "kernels/gemm/gemm.h"
-#include "kernels/parallel.h"
-#include "kernels/scratch.h"
+#include "kernels/support/parallel.h"
+#include "kernels/support/scratch.h"
 
 namespace wherry::kernels {
 namespace {

@@ -3,7 +3,7 @@
 #include <limits>
 
 #include "generated/kernels/pool.h"
-#include "kernels/windows.h"
+#include "kernels/conv/windows.h"
 
 namespace wherry::kernels {
 namespace {

@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "generated/kernels/pool.h"
-#include "kernels/scratch.h"
-#include "kernels/windows.h"
+#include "kernels/conv/windows.h"
+#include "kernels/support/scratch.h"
 
 namespace wherry::kernels {
 namespace {

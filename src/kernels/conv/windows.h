@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/dims.h"
-#include "kernels/parallel.h"
+#include "kernels/support/parallel.h"
 
 namespace wherry::kernels {
 

@@ -1,11 +1,11 @@
 // Schedules Winograd's method: images are cut into patches, and a chunk of patches goes through
 // all three steps before the next begins.
-#include "kernels/winograd.h"
+#include "kernels/conv/winograd.h"
 
-#include "kernels/convolution.h"
-#include "kernels/isa.h"
-#include "kernels/parallel.h"
-#include "kernels/scratch.h"
+#include "kernels/conv/convolution.h"
+#include "kernels/support/isa.h"
+#include "kernels/support/parallel.h"
+#include "kernels/support/scratch.h"
 
 namespace wherry::kernels {
 namespace {

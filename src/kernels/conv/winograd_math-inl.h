@@ -9,8 +9,8 @@
 #define WHERRY_KERNELS_WINOGRAD_MATH_INL_H
 #endif
 
-#include "kernels/simd-inl.h"
-#include "kernels/winograd.h"
+#include "kernels/conv/winograd.h"
+#include "kernels/support/simd-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace wherry::kernels::HWY_NAMESPACE {

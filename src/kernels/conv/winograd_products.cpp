@@ -1,12 +1,12 @@
 // The matrix products of Winograd's method. Its transforms leave the operands packed.
-#include "kernels/isa.h"
-#include "kernels/parallel.h"
-#include "kernels/winograd.h"
+#include "kernels/conv/winograd.h"
+#include "kernels/support/isa.h"
+#include "kernels/support/parallel.h"
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/winograd_products.cpp"
+#define HWY_TARGET_INCLUDE "kernels/conv/winograd_products.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/simd-inl.h"
+#include "kernels/support/simd-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace wherry::kernels::HWY_NAMESPACE {

@@ -2,14 +2,14 @@
 // transposed on the way, through a stage that stays in the cache.
 #include <algorithm>
 
-#include "kernels/isa.h"
-#include "kernels/winograd.h"
+#include "kernels/conv/winograd.h"
+#include "kernels/support/isa.h"
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/winograd_transforms.cpp"
+#define HWY_TARGET_INCLUDE "kernels/conv/winograd_transforms.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/simd-inl.h"
-#include "kernels/winograd_math-inl.h"
+#include "kernels/conv/winograd_math-inl.h"
+#include "kernels/support/simd-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace wherry::kernels::HWY_NAMESPACE {

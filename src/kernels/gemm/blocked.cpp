@@ -7,7 +7,7 @@
 #include "kernels/gemm/choice.h"
 #include "kernels/gemm/routes.h"
 #include "kernels/gemm/tiles.h"
-#include "kernels/parallel.h"
+#include "kernels/support/parallel.h"
 
 namespace wherry::kernels {
 namespace {

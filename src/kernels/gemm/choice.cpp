@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <string_view>
 
-#include "kernels/isa.h"
+#include "kernels/support/isa.h"
 
 namespace wherry::kernels {
 

@@ -4,9 +4,9 @@
 #include <algorithm>
 #include <limits>
 
-#include "kernels/claim.h"
 #include "kernels/gemm/routes.h"
 #include "kernels/gemm/tiles.h"
+#include "kernels/support/claim.h"
 
 namespace wherry::kernels {
 namespace {

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "core/kernel_context.h"
-#include "kernels/convert.h"
+#include "kernels/support/convert.h"
 
 namespace wherry::kernels {
 

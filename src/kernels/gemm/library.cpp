@@ -6,9 +6,9 @@
 #include "kernels/gemm/choice.h"
 #include "kernels/gemm/routes.h"
 #include "kernels/gemm/tiles.h"
-#include "kernels/onednn.h"
-#include "kernels/parallel.h"
-#include "kernels/scratch.h"
+#include "kernels/support/onednn.h"
+#include "kernels/support/parallel.h"
+#include "kernels/support/scratch.h"
 
 namespace wherry::kernels {
 namespace {

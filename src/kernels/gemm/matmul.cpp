@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "kernels/gemm/gemm.h"
-#include "kernels/parallel.h"
-#include "kernels/scratch.h"
-#include "schema/row_rules.h"
+#include "kernels/support/parallel.h"
+#include "kernels/support/scratch.h"
+#include "schema/rules/row.h"
 
 namespace wherry::kernels {
 namespace {

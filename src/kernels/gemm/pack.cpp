@@ -5,14 +5,14 @@
 
 #include "kernels/gemm/gemm.h"
 #include "kernels/gemm/tiles.h"
-#include "kernels/parallel.h"
+#include "kernels/support/parallel.h"
 
-#include "kernels/isa.h"
+#include "kernels/support/isa.h"
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/gemm/pack.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/simd-inl.h"
+#include "kernels/support/simd-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace wherry::kernels::HWY_NAMESPACE {

@@ -7,12 +7,12 @@
 #include <utility>
 
 #include "kernels/gemm/choice.h"
-#include "kernels/isa.h"
+#include "kernels/support/isa.h"
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/gemm/tiles.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/simd-inl.h"
+#include "kernels/support/simd-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace wherry::kernels::HWY_NAMESPACE {

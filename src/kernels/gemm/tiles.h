@@ -4,7 +4,7 @@
 // depth, which AVX-512 BF16 multiplies and adds in one instruction.
 #pragma once
 
-#include "kernels/convert.h"
+#include "kernels/support/convert.h"
 
 namespace wherry::kernels {
 

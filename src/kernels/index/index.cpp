@@ -1,8 +1,8 @@
 #include "generated/kernels/index.h"
 
-#include "kernels/lane.h"
-#include "kernels/selection.h"
-#include "schema/index_rules.h"
+#include "kernels/index/selection.h"
+#include "kernels/support/lane.h"
+#include "schema/rules/index.h"
 
 namespace wherry::kernels {
 namespace {

@@ -1,6 +1,6 @@
 #include "generated/kernels/scatter.h"
 
-#include "kernels/selection.h"
+#include "kernels/index/selection.h"
 
 namespace wherry::kernels {
 namespace {

@@ -1,8 +1,8 @@
-#include "kernels/selection.h"
+#include "kernels/index/selection.h"
 
-#include "kernels/block_math.h"
-#include "kernels/combine.h"
-#include "kernels/elementwise.h"
+#include "kernels/pointwise/elementwise.h"
+#include "kernels/support/block_math.h"
+#include "kernels/support/combine.h"
 
 namespace wherry::kernels {
 namespace {

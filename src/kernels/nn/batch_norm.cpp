@@ -5,10 +5,10 @@
 #include <array>
 #include <cmath>
 
-#include "kernels/isa.h"
-#include "kernels/parallel.h"
+#include "kernels/support/isa.h"
+#include "kernels/support/parallel.h"
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/batch_norm.cpp"
+#define HWY_TARGET_INCLUDE "kernels/nn/batch_norm.cpp"
 #include <hwy/foreach_target.h>
 
 // The targets are chosen above.

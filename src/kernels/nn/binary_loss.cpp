@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "kernels/parallel.h"
+#include "kernels/support/parallel.h"
 
 namespace wherry::kernels {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <cmath>
 
-#include "kernels/block_math.h"
-#include "kernels/scratch.h"
-#include "schema/loss_rules.h"
+#include "kernels/support/block_math.h"
+#include "kernels/support/scratch.h"
+#include "schema/rules/loss.h"
 
 namespace wherry::kernels {
 namespace {

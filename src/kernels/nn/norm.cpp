@@ -2,9 +2,9 @@
 
 #include <cmath>
 
-#include "kernels/block_math.h"
-#include "kernels/norm_blocks.h"
-#include "kernels/scratch.h"
+#include "kernels/nn/norm_blocks.h"
+#include "kernels/support/block_math.h"
+#include "kernels/support/scratch.h"
 
 namespace wherry::kernels {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "kernels/block_math.h"
+#include "kernels/support/block_math.h"
 
 namespace wherry::kernels {
 namespace {

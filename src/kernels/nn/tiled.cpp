@@ -3,8 +3,8 @@
 #include <cmath>
 #include <limits>
 
-#include "kernels/block_math.h"
-#include "schema/tiled_rules.h"
+#include "kernels/support/block_math.h"
+#include "schema/rules/tiled.h"
 
 namespace wherry::kernels {
 namespace {

@@ -1,11 +1,11 @@
-#include "kernels/moment_codes.h"
+#include "kernels/optim/moment_codes.h"
 
-#include "kernels/isa.h"
+#include "kernels/support/isa.h"
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/moment_codes.cpp"
+#define HWY_TARGET_INCLUDE "kernels/optim/moment_codes.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/simd-inl.h"
+#include "kernels/support/simd-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace wherry::kernels::HWY_NAMESPACE {

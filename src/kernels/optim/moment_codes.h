@@ -9,7 +9,7 @@
 #include <array>
 #include <cstdint>
 
-#include "schema/optimizer_rules.h"
+#include "schema/rules/optimizer.h"
 
 namespace wherry::kernels {
 

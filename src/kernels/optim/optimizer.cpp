@@ -2,9 +2,9 @@
 
 #include <cmath>
 
-#include "kernels/lane.h"
-#include "kernels/moment_codes.h"
-#include "kernels/update_blocks.h"
+#include "kernels/optim/moment_codes.h"
+#include "kernels/optim/update_blocks.h"
+#include "kernels/support/lane.h"
 
 namespace wherry::kernels {
 namespace {

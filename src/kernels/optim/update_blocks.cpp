@@ -1,11 +1,11 @@
-#include "kernels/update_blocks.h"
+#include "kernels/optim/update_blocks.h"
 
-#include "kernels/isa.h"
+#include "kernels/support/isa.h"
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/update_blocks.cpp"
+#define HWY_TARGET_INCLUDE "kernels/optim/update_blocks.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/pack-inl.h"
+#include "kernels/support/pack-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace wherry::kernels::HWY_NAMESPACE {

@@ -3,7 +3,7 @@
 
 #include "generated/kernels/activation_backward.h"
 #include "generated/kernels/ternary.h"
-#include "kernels/map.h"
+#include "kernels/pointwise/map.h"
 
 namespace wherry::kernels {
 namespace {

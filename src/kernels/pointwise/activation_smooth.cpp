@@ -1,12 +1,12 @@
 // The activations that need an exponential, each with its gradient.
 #include "generated/kernels/activation.h"
 #include "generated/kernels/activation_backward.h"
-#include "kernels/isa.h"
+#include "kernels/support/isa.h"
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/activation_smooth.cpp"
+#define HWY_TARGET_INCLUDE "kernels/pointwise/activation_smooth.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/formula-inl.h"
+#include "kernels/pointwise/formula-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace wherry::kernels::HWY_NAMESPACE {

@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "kernels/map.h"
+#include "kernels/pointwise/map.h"
 
 namespace wherry::kernels {
 namespace {

@@ -1,6 +1,6 @@
 #include "generated/kernels/compare.h"
 
-#include "kernels/map.h"
+#include "kernels/pointwise/map.h"
 
 namespace wherry::kernels {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <cstring>
 
-#include "kernels/convert.h"
-#include "kernels/elementwise.h"
-#include "kernels/parallel.h"
+#include "kernels/pointwise/elementwise.h"
+#include "kernels/support/convert.h"
+#include "kernels/support/parallel.h"
 
 namespace wherry::kernels {
 namespace {

@@ -1,7 +1,7 @@
 // The kinds of division in ops/binary.yaml.
 #include "generated/kernels/binary.h"
-#include "kernels/map.h"
-#include "kernels/tiling.h"
+#include "kernels/pointwise/map.h"
+#include "kernels/pointwise/tiling.h"
 
 namespace wherry::kernels {
 namespace {

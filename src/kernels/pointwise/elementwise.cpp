@@ -1,6 +1,6 @@
-#include "kernels/elementwise.h"
+#include "kernels/pointwise/elementwise.h"
 
-#include "kernels/tiling.h"
+#include "kernels/pointwise/tiling.h"
 
 namespace wherry::kernels {
 namespace {

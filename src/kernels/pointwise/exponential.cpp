@@ -2,12 +2,12 @@
 #include "generated/kernels/activation.h"
 #include "generated/kernels/trig.h"
 #include "generated/kernels/unary.h"
-#include "kernels/isa.h"
+#include "kernels/support/isa.h"
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/exponential.cpp"
+#define HWY_TARGET_INCLUDE "kernels/pointwise/exponential.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/formula-inl.h"
+#include "kernels/pointwise/formula-inl.h"
 // It needs the target that the line above selects.
 #include <hwy/contrib/math/math-inl.h>
 

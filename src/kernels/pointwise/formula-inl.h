@@ -18,8 +18,8 @@
 #include <cmath>
 #include <utility>
 
-#include "kernels/elementwise.h"
-#include "kernels/simd-inl.h"
+#include "kernels/pointwise/elementwise.h"
+#include "kernels/support/simd-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace wherry::kernels::HWY_NAMESPACE {

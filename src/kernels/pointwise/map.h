@@ -9,9 +9,9 @@
 #include <cmath>
 #include <utility>
 
-#include "kernels/convert.h"
-#include "kernels/elementwise.h"
-#include "kernels/isa.h"
+#include "kernels/pointwise/elementwise.h"
+#include "kernels/support/convert.h"
+#include "kernels/support/isa.h"
 
 namespace wherry::kernels {
 

@@ -2,7 +2,7 @@
 #include <limits>
 
 #include "generated/kernels/binary.h"
-#include "kernels/map.h"
+#include "kernels/pointwise/map.h"
 
 namespace wherry::kernels {
 namespace {

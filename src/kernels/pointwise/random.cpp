@@ -3,16 +3,16 @@
 #include <cmath>
 #include <numbers>
 
-#include "kernels/convert.h"
-#include "kernels/parallel.h"
-#include "kernels/random_bits.h"
+#include "kernels/pointwise/random_bits.h"
+#include "kernels/support/convert.h"
+#include "kernels/support/parallel.h"
 // isa.h comes after the other ordinary headers.
-#include "kernels/isa.h"
+#include "kernels/support/isa.h"
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/random.cpp"
+#define HWY_TARGET_INCLUDE "kernels/pointwise/random.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/simd-inl.h"
+#include "kernels/support/simd-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace wherry::kernels::HWY_NAMESPACE {

@@ -1,14 +1,14 @@
-#include "kernels/random_bits.h"
+#include "kernels/pointwise/random_bits.h"
 
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/isa.h"
+#include "kernels/support/isa.h"
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/random_bits.cpp"
+#define HWY_TARGET_INCLUDE "kernels/pointwise/random_bits.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/simd-inl.h"
+#include "kernels/support/simd-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace wherry::kernels::HWY_NAMESPACE {

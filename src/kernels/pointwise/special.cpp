@@ -3,7 +3,7 @@
 #include <numbers>
 
 #include "generated/kernels/unary.h"
-#include "kernels/map.h"
+#include "kernels/pointwise/map.h"
 
 namespace wherry::kernels {
 namespace {

@@ -1,7 +1,7 @@
 #include "generated/kernels/ternary.h"
 
 #include "generated/kernels/binary.h"
-#include "kernels/map.h"
+#include "kernels/pointwise/map.h"
 
 namespace wherry::kernels {
 

@@ -1,4 +1,4 @@
-#include "kernels/tiling.h"
+#include "kernels/pointwise/tiling.h"
 
 #include <cstdlib>
 #include <utility>

@@ -3,8 +3,8 @@
 
 #include <span>
 
-#include "kernels/convert.h"
-#include "kernels/parallel.h"
+#include "kernels/support/convert.h"
+#include "kernels/support/parallel.h"
 
 namespace wherry::kernels {
 

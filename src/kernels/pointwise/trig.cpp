@@ -1,7 +1,7 @@
 // The kernels of ops/trig.yaml, but for sin and cos, which are in exponential.cpp.
 #include "generated/kernels/trig.h"
 
-#include "kernels/map.h"
+#include "kernels/pointwise/map.h"
 
 namespace wherry::kernels {
 

@@ -1,7 +1,7 @@
 // The kernels of ops/unary.yaml, but for those in exponential.cpp and special.cpp.
 #include "generated/kernels/unary.h"
 
-#include "kernels/map.h"
+#include "kernels/pointwise/map.h"
 
 namespace wherry::kernels {
 namespace {

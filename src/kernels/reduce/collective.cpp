@@ -1,9 +1,9 @@
 #include "generated/kernels/collective.h"
 
 #include "distributed/group.h"
-#include "kernels/block_math.h"
-#include "kernels/combine.h"
-#include "schema/collective_rules.h"
+#include "kernels/support/block_math.h"
+#include "kernels/support/combine.h"
+#include "schema/rules/collective.h"
 
 namespace wherry::kernels {
 namespace {

@@ -3,9 +3,9 @@
 #include <cmath>
 #include <limits>
 
-#include "kernels/block_math.h"
-#include "kernels/combine.h"
-#include "kernels/reduction.h"
+#include "kernels/reduce/reduction.h"
+#include "kernels/support/block_math.h"
+#include "kernels/support/combine.h"
 
 namespace wherry::kernels {
 namespace {

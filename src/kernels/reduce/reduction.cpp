@@ -1,4 +1,4 @@
-#include "kernels/reduction.h"
+#include "kernels/reduce/reduction.h"
 
 namespace wherry::kernels {
 namespace {

@@ -1,7 +1,7 @@
 // Runs a reduction over any dimensions of a strided tensor, reading memory in order.
 #pragma once
 
-#include "kernels/lane.h"
+#include "kernels/support/lane.h"
 
 namespace wherry::kernels {
 

@@ -1,8 +1,8 @@
 // Scans run in float64 or int64.
 #include "generated/kernels/scan.h"
 
-#include "kernels/combine.h"
-#include "kernels/lane.h"
+#include "kernels/support/combine.h"
+#include "kernels/support/lane.h"
 
 namespace wherry::kernels {
 namespace {

@@ -3,9 +3,9 @@
 #include <bit>
 #include <cstring>
 
-#include "kernels/combine.h"
-#include "kernels/lane.h"
-#include "kernels/scratch.h"
+#include "kernels/support/combine.h"
+#include "kernels/support/lane.h"
+#include "kernels/support/scratch.h"
 
 namespace wherry::kernels {
 namespace {

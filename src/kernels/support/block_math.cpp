@@ -1,11 +1,11 @@
-#include "kernels/block_math.h"
+#include "kernels/support/block_math.h"
 
-#include "kernels/isa.h"
+#include "kernels/support/isa.h"
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/block_math.cpp"
+#define HWY_TARGET_INCLUDE "kernels/support/block_math.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/pack-inl.h"
+#include "kernels/support/pack-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace wherry::kernels::HWY_NAMESPACE {

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "kernels/lane.h"
+#include "kernels/support/lane.h"
 
 namespace wherry::kernels {
 

@@ -1,10 +1,10 @@
-#include "kernels/convert.h"
+#include "kernels/support/convert.h"
 
 #include <cmath>
 #include <cstring>
 #include <limits>
 
-#include "kernels/convert_simd.h"
+#include "kernels/support/convert_simd.h"
 
 namespace wherry::kernels {
 namespace {

@@ -1,11 +1,11 @@
-#include "kernels/convert_simd.h"
+#include "kernels/support/convert_simd.h"
 
-#include "kernels/isa.h"
+#include "kernels/support/isa.h"
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/convert_simd.cpp"
+#define HWY_TARGET_INCLUDE "kernels/support/convert_simd.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/simd-inl.h"
+#include "kernels/support/simd-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace wherry::kernels::HWY_NAMESPACE {

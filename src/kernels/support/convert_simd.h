@@ -1,7 +1,7 @@
 // The parts of convert() that use vector instructions.
 #pragma once
 
-#include "kernels/convert.h"
+#include "kernels/support/convert.h"
 
 namespace wherry::kernels {
 

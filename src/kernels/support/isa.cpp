@@ -1,4 +1,4 @@
-#include "kernels/isa.h"
+#include "kernels/support/isa.h"
 
 #include <hwy/targets.h>
 

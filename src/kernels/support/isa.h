@@ -1,10 +1,10 @@
 // Chooses the vector instructions that our kernels use. Include it before any Highway header:
 //
-//   #include "kernels/isa.h"  // After all other ordinary headers.
+//   #include "kernels/support/isa.h"  // After all other ordinary headers.
 //   #undef HWY_TARGET_INCLUDE
 //   #define HWY_TARGET_INCLUDE "kernels/this_file.cpp"
 //   #include <hwy/foreach_target.h>
-//   #include "kernels/simd-inl.h"
+//   #include "kernels/support/simd-inl.h"
 //
 //   HWY_BEFORE_NAMESPACE();
 //   namespace wherry::kernels::HWY_NAMESPACE { void loop(...) {...} }

@@ -2,9 +2,9 @@
 // their working type, so that one loop serves every dtype and stride.
 #pragma once
 
-#include "kernels/convert.h"
-#include "kernels/grid.h"
-#include "kernels/parallel.h"
+#include "kernels/support/convert.h"
+#include "kernels/support/grid.h"
+#include "kernels/support/parallel.h"
 
 namespace wherry::kernels {
 

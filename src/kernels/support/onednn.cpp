@@ -1,4 +1,4 @@
-#include "kernels/onednn.h"
+#include "kernels/support/onednn.h"
 
 #include <omp.h>
 

@@ -10,7 +10,7 @@
 
 #include <cmath>
 
-#include "kernels/simd-inl.h"
+#include "kernels/support/simd-inl.h"
 
 // For the lambdas given to for_packs and sum_packs: inlined, their checks for a tail fold away.
 #undef WHERRY_PACKED

@@ -1,4 +1,4 @@
-#include "kernels/parallel.h"
+#include "kernels/support/parallel.h"
 
 #include <omp.h>
 

@@ -9,7 +9,7 @@
 #define WHERRY_KERNELS_SIMD_INL_H
 #endif
 
-#include "kernels/isa.h"
+#include "kernels/support/isa.h"
 // isa.h chooses the targets, so it comes first.
 #include <hwy/highway.h>
 

@@ -1,7 +1,7 @@
-#include "plan/builder.h"
+#include "plan/ir/builder.h"
 
-#include "plan/cost.h"
-#include "schema/row_rules.h"
+#include "plan/ir/cost.h"
+#include "schema/rules/row.h"
 
 namespace wherry::plan {
 

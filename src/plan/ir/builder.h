@@ -1,7 +1,7 @@
 // Makes the ops that a pass puts in place of others.
 #pragma once
 
-#include "plan/program.h"
+#include "plan/ir/program.h"
 
 namespace wherry::plan {
 

@@ -1,6 +1,6 @@
-#include "plan/cost.h"
+#include "plan/ir/cost.h"
 
-#include "core/process.h"
+#include "core/system/process.h"
 
 namespace wherry::plan {
 namespace {

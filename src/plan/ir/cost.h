@@ -2,7 +2,7 @@
 // Only their ratios matter.
 #pragma once
 
-#include "plan/program.h"
+#include "plan/ir/program.h"
 
 namespace wherry::plan {
 

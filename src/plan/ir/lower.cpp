@@ -1,6 +1,6 @@
 // From a record's buffers and versions to values.
-#include "plan/cost.h"
-#include "plan/program.h"
+#include "plan/ir/cost.h"
+#include "plan/ir/program.h"
 
 namespace wherry::plan {
 namespace {

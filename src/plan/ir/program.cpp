@@ -1,9 +1,9 @@
-#include "plan/program.h"
+#include "plan/ir/program.h"
 
 #include <queue>
 
 #include "graph/verify.h"
-#include "plan/reuse.h"
+#include "plan/schedule/reuse.h"
 
 namespace wherry::plan {
 

@@ -1,4 +1,4 @@
-#include "plan/pack.h"
+#include "plan/pack/pack.h"
 
 #include <algorithm>
 #include <limits>
@@ -6,7 +6,7 @@
 #include <tuple>
 
 #include "core/error.h"
-#include "plan/pack_problem.h"
+#include "plan/pack/pack_problem.h"
 
 namespace wherry {
 namespace {

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "core/error.h"
-#include "plan/pack.h"
+#include "plan/pack/pack.h"
 
 namespace wherry {
 

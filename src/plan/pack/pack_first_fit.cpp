@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "plan/pack_problem.h"
+#include "plan/pack/pack_problem.h"
 
 namespace wherry::packing {
 namespace {

@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "core/interrupt.h"
+#include "core/system/interrupt.h"
 
 namespace wherry::packing {
 

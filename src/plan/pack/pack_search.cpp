@@ -10,7 +10,7 @@
 #include <random>
 #include <tuple>
 
-#include "plan/pack_problem.h"
+#include "plan/pack/pack_problem.h"
 
 namespace wherry::packing {
 namespace {

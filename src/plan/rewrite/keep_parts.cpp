@@ -1,8 +1,8 @@
 // A view keeps all of its value alive. Where only a small part is needed much later, as with the
 // gradient of a skip connection that was concatenated, a copy of that part waits instead.
-#include "core/process.h"
-#include "plan/builder.h"
-#include "plan/cost.h"
+#include "core/system/process.h"
+#include "plan/ir/builder.h"
+#include "plan/ir/cost.h"
 #include "plan/passes.h"
 
 namespace wherry::plan {

@@ -1,7 +1,7 @@
 // A linear layer with a cross-entropy on top, and how it is run in tiles.
 #pragma once
 
-#include "plan/builder.h"
+#include "plan/ir/builder.h"
 #include "plan/passes.h"
 
 namespace wherry::plan {

@@ -1,5 +1,5 @@
 // Recognizes a linear layer, its cross-entropy and their gradients.
-#include "plan/loss.h"
+#include "plan/rewrite/loss.h"
 
 namespace wherry::plan {
 namespace {

@@ -1,6 +1,6 @@
 // Clipping needs every gradient's norm before any update. Where the gradients cannot all be kept,
 // a first backward pass gives the norms and a second one the updates.
-#include "core/process.h"
+#include "core/system/process.h"
 #include "plan/passes.h"
 
 namespace wherry::plan {

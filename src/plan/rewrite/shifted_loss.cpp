@@ -1,7 +1,7 @@
 // A loss over some rows of the logits, as in logits[:, :-1], becomes one over all rows that
 // ignores the others. That saves a copy each way, and lets the loss run in tiles.
-#include "plan/loss.h"
-#include "schema/loss_rules.h"
+#include "plan/rewrite/loss.h"
+#include "schema/rules/loss.h"
 
 namespace wherry::plan {
 namespace {

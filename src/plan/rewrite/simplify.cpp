@@ -1,9 +1,9 @@
 // Small rewrites that each save a pass over memory.
 #include <numeric>
 
-#include "plan/cost.h"
-#include "plan/loss.h"
+#include "plan/ir/cost.h"
 #include "plan/plan.h"
+#include "plan/rewrite/loss.h"
 
 namespace wherry::plan {
 namespace {

@@ -1,8 +1,8 @@
-#include "plan/eviction.h"
+#include "plan/schedule/eviction.h"
 
 #include <cmath>
 
-#include "plan/cost.h"
+#include "plan/ir/cost.h"
 
 namespace wherry::plan {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <queue>
 
-#include "plan/recompute.h"
+#include "plan/schedule/recompute.h"
 
 namespace wherry::plan {
 

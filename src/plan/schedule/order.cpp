@@ -2,7 +2,7 @@
 #include <numeric>
 #include <ranges>
 
-#include "core/process.h"
+#include "core/system/process.h"
 #include "plan/passes.h"
 
 namespace wherry::plan {

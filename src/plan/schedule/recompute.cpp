@@ -1,6 +1,6 @@
-#include "plan/recompute.h"
+#include "plan/schedule/recompute.h"
 
-#include "plan/cost.h"
+#include "plan/ir/cost.h"
 
 namespace wherry::plan {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <limits>
 
-#include "plan/schedule.h"
+#include "plan/schedule/schedule.h"
 
 namespace wherry::plan {
 

@@ -1,4 +1,4 @@
-#include "plan/reuse.h"
+#include "plan/schedule/reuse.h"
 
 #include <numeric>
 

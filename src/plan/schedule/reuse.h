@@ -1,7 +1,7 @@
 // Which results lie on which inputs, with a reason for every permission that is not taken.
 #pragma once
 
-#include "plan/schedule.h"
+#include "plan/schedule/schedule.h"
 
 namespace wherry::plan {
 

@@ -1,8 +1,8 @@
-#include "plan/schedule.h"
+#include "plan/schedule/schedule.h"
 
-#include "plan/cost.h"
-#include "plan/eviction.h"
-#include "plan/reuse.h"
+#include "plan/ir/cost.h"
+#include "plan/schedule/eviction.h"
+#include "plan/schedule/reuse.h"
 
 namespace wherry::plan {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "plan/program.h"
+#include "plan/ir/program.h"
 
 namespace wherry::plan {
 

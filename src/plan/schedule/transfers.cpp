@@ -3,8 +3,8 @@
 
 #include "core/disk.h"
 #include "plan/arrange.h"
-#include "plan/pack.h"
-#include "plan/profile.h"
+#include "plan/pack/pack.h"
+#include "plan/schedule/profile.h"
 
 namespace wherry::plan {
 namespace {

@@ -1,9 +1,9 @@
 // Takes back the drops and spills that turned out not to be needed.
 #include <numeric>
 
-#include "plan/profile.h"
-#include "plan/reuse.h"
-#include "plan/schedule.h"
+#include "plan/schedule/profile.h"
+#include "plan/schedule/reuse.h"
+#include "plan/schedule/schedule.h"
 
 namespace wherry::plan {
 namespace {

@@ -1,4 +1,4 @@
-#include "plan/cuts.h"
+#include "plan/tile/cuts.h"
 
 #include <numeric>
 

@@ -1,7 +1,7 @@
 // Which values are cut into tiles, and how an op on such values becomes one op for each tile.
 #pragma once
 
-#include "plan/builder.h"
+#include "plan/ir/builder.h"
 #include "plan/passes.h"
 
 namespace wherry::plan {

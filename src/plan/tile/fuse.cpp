@@ -1,8 +1,8 @@
 // Chooses which losses run in tiles, and in what tiles.
-#include "core/process.h"
-#include "plan/cost.h"
-#include "plan/loss.h"
-#include "schema/loss_rules.h"
+#include "core/system/process.h"
+#include "plan/ir/cost.h"
+#include "plan/rewrite/loss.h"
+#include "schema/rules/loss.h"
 
 namespace wherry::plan {
 namespace {

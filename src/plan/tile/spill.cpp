@@ -2,8 +2,8 @@
 // the schedule's choice, as for any other value.
 #include <unordered_map>
 
-#include "core/process.h"
-#include "plan/cuts.h"
+#include "core/system/process.h"
+#include "plan/tile/cuts.h"
 
 namespace wherry::plan {
 namespace {

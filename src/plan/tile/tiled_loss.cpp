@@ -1,7 +1,7 @@
 // The ops that stand for a linear layer, its cross-entropy and their gradients. Rows that count
 // are moved to the front, so that the products of tiles that hold none can be skipped.
-#include "plan/loss.h"
-#include "schema/loss_rules.h"
+#include "plan/rewrite/loss.h"
+#include "schema/rules/loss.h"
 
 namespace wherry::plan {
 namespace {

@@ -1,6 +1,6 @@
 // How each kind of op runs a tile at a time.
-#include "plan/cuts.h"
-#include "schema/optimizer_rules.h"
+#include "plan/tile/cuts.h"
+#include "schema/rules/optimizer.h"
 
 namespace wherry::plan {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "schema/row_rules.h"
+#include "schema/rules/row.h"
 
 namespace wherry::rules {
 

@@ -1,7 +1,7 @@
 // Checks for batch_norm.
 #pragma once
 
-#include "schema/image_rules.h"
+#include "schema/rules/image.h"
 
 namespace wherry::rules {
 

@@ -1,7 +1,7 @@
 // Checks and sizes for ops/collective.yaml.
 #pragma once
 
-#include "schema/optimizer_rules.h"
+#include "schema/rules/optimizer.h"
 
 namespace wherry::rules {
 

@@ -1,7 +1,7 @@
 // The shapes of convolutions.
 #pragma once
 
-#include "schema/image_rules.h"
+#include "schema/rules/image.h"
 
 namespace wherry::rules {
 

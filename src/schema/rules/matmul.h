@@ -1,7 +1,7 @@
 // Shapes of matrix products.
 #pragma once
 
-#include "schema/row_rules.h"
+#include "schema/rules/row.h"
 
 namespace wherry::rules {
 

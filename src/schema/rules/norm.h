@@ -1,7 +1,7 @@
 // Checks for layer_norm and rms_norm.
 #pragma once
 
-#include "schema/row_rules.h"
+#include "schema/rules/row.h"
 
 namespace wherry::rules {
 

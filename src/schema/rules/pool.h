@@ -1,7 +1,7 @@
 // Checks for pooling and resizing.
 #pragma once
 
-#include "schema/image_rules.h"
+#include "schema/rules/image.h"
 
 namespace wherry::rules {
 

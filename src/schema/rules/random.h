@@ -3,7 +3,7 @@
 
 #include <limits>
 
-#include "schema/copy_rules.h"
+#include "schema/rules/copy.h"
 
 namespace wherry::rules {
 

@@ -1,7 +1,7 @@
 // Inference for ops/scatter.yaml. A tensor without dimensions counts as a vector of one element.
 #pragma once
 
-#include "schema/index_rules.h"
+#include "schema/rules/index.h"
 
 namespace wherry::rules {
 

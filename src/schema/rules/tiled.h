@@ -1,7 +1,7 @@
 // Checks for the ops that work on part of a loss or of a table.
 #pragma once
 
-#include "schema/row_rules.h"
+#include "schema/rules/row.h"
 
 namespace wherry::rules {
 

@@ -1,4 +1,4 @@
-#include "schema/view_rules.h"
+#include "schema/rules/view.h"
 
 namespace wherry::rules {
 

@@ -6,7 +6,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from wherry.checkpoint.files import read_json
+from wherry._io.files import read_json
 from wherry.models.config import ModelConfig
 from wherry.models.families import gpt2, llama, qwen2, qwen3
 from wherry.models.settings import Settings, UnsupportedModelError

@@ -1,0 +1,1 @@
+"""Files, for every caller: atomic writes, bounded JSON, and tensors in blocks."""
