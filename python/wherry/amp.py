@@ -22,6 +22,7 @@ __all__ = [
     "GradScaler",
     "autocast",
     "get_autocast_dtype",
+    "has_fast_int16",
     "has_native_bfloat16",
     "is_autocast_available",
     "is_autocast_enabled",
@@ -43,6 +44,11 @@ state = _State()
 def has_native_bfloat16() -> bool:
     """Whether products of bfloat16 run on AVX-512 BF16 or AMX, rather than as float32."""
     return _C.multiplies_bfloat16()
+
+
+def has_fast_int16() -> bool:
+    """Whether `set_float32_matmul_precision("high")` beats float32, by this CPU's features."""
+    return _C.multiplies_int16_faster()
 
 
 def is_autocast_available(device_type: str) -> bool:

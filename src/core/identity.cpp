@@ -56,6 +56,7 @@ Origin& thread_origin() {
 
 Origin current_origin() {
   Origin origin = thread_origin();
+  origin.precision = matmul_precision;
   if (!origin.source && origins_wanted()) origin.source = current_source();
   return origin;
 }

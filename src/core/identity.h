@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "core/precision.h"
+
 namespace wherry {
 
 // An interned string. The default is the empty one.
@@ -31,11 +33,12 @@ std::string_view to_string(Role role);  // "parameter", "optimizer state", ...
 
 enum class Phase : uint8_t { Forward, Backward, Optimizer };
 
-// Where an op was called. A backward op has the module and the line of its forward op.
+// Where and how an op was called. A backward op has the module and the line of its forward op.
 struct Origin {
   Name source;  // "file:line"
   Name module;  // "blocks.3.up"
   Phase phase = Phase::Forward;
+  Precision precision = Precision::Highest;
   // The autograd node that this forward op made, or that this backward op serves; else 0.
   uint64_t tape = 0;
 };

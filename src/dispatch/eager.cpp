@@ -43,7 +43,8 @@ void compute(const Call& call, Inference& inference, std::span<const Tensor> out
              std::span<std::byte> scratch) {
   const Schema& op = *call.op;
   const Operands operands{inference.inputs, call.attrs, inference.outputs};
-  Context context{.dtype = inference.dtype, .threads = num_threads()};
+  Context context{
+      .dtype = inference.dtype, .threads = num_threads(), .precision = matmul_precision};
   const Scratch own(scratch.empty() ? scratch_bytes(op, context, operands) : 0, op);
   context.scratch = scratch.empty() ? own.span() : scratch;
 

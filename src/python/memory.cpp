@@ -10,7 +10,6 @@
 #include "core/system/threads.h"
 #include "dispatch/dispatch.h"
 #include "dispatch/recorder.h"
-#include "kernels/gemm/choice.h"
 #include "python/bindings.h"
 
 namespace wherry::python {
@@ -98,7 +97,6 @@ const Binder binder([](nb::module_& module) {
   module.def("allowed_cpus", allowed_cpus);
   module.def("get_num_threads", num_threads);
   module.def("set_num_threads", set_num_threads);
-  module.def("multiplies_bfloat16", kernels::has_pair_instruction);
 });
 
 }  // namespace

@@ -115,7 +115,8 @@ nb::tuple infer_op(std::string_view name, const nb::args& args, const nb::kwargs
                        : nb::none());
   }
   const bool accepted = is_accepted(call, inference);
-  const Context context{.dtype = inference.dtype, .threads = num_threads()};
+  const Context context{
+      .dtype = inference.dtype, .threads = num_threads(), .precision = matmul_precision};
   const Operands operands{inference.inputs, call.attrs, inference.outputs};
   return nb::make_tuple(outputs, accepted ? scratch_bytes(*call.op, context, operands) : 0,
                         accepted);
@@ -139,7 +140,8 @@ void run_op_into(std::string_view name, const std::vector<Tensor>& outputs, cons
   }
   if (!scratch) return dispatch::compute(call, inference, outputs);
   const ByteRange range = scratch.layout().extent();
-  const Context context{.dtype = inference.dtype, .threads = num_threads()};
+  const Context context{
+      .dtype = inference.dtype, .threads = num_threads(), .precision = matmul_precision};
   require(range.size() >=
               scratch_bytes(*call.op, context, {inference.inputs, call.attrs, inference.outputs}),
           "{}: the scratch is too small", name);

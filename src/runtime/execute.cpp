@@ -151,7 +151,7 @@ class Run {
     trace::Sink* sink = trace::sink();
     const int64_t begin = sink == nullptr ? 0 : trace::now();
     const Operands operands = bind(op, step);
-    Context context{op.dtype, op.threads, {}};
+    Context context{op.dtype, op.threads, {}, op.origin.precision};
     if (op.scratch > 0) {
       context.scratch = {places_.arena + plan_.slots.slots[plan_.slots.of_scratch[id]].offset,
                          static_cast<size_t>(op.scratch)};

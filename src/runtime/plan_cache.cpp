@@ -80,7 +80,8 @@ PlanKey key_of(const graph::Graph& graph, const plan::Options& options) {
                buffer.released, role == Role::Parameter, role == Role::OptimizerState);
   }
   for (const graph::Node& node : graph.nodes) {
-    digest.add(node.op->interned.id, node.dtype, node.origin.phase, plan::inspected_scalars(node));
+    digest.add(node.op->interned.id, node.dtype, node.origin.phase, node.origin.precision,
+               plan::inspected_scalars(node));
     digest.add_values(node.inputs);
     digest.add_values(node.outputs);
     for (const Attr& attr : node.attrs) digest.add_attr(attr);

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from wherry import _C, _types
 
-if TYPE_CHECKING:
-    pass
+_PRECISIONS = ("highest", "high", "medium")
 
 
 def get_default_dtype() -> _C.dtype:
@@ -38,10 +35,14 @@ def are_deterministic_algorithms_enabled() -> bool:
 
 
 def set_float32_matmul_precision(precision: str) -> None:
-    """The lower settings only permit less precision, and products always use the highest."""
-    if precision not in ("highest", "high", "medium"):
+    """With "high" or "medium", large products of float32 run in blocks of 16-bit integers.
+
+    "highest", the default, multiplies in float32. An op takes the setting of when it is called.
+    """
+    if precision not in _PRECISIONS:
         raise ValueError(f"the precision must be 'highest', 'high' or 'medium', not {precision!r}")
+    _C.set_matmul_precision(_PRECISIONS.index(precision))
 
 
 def get_float32_matmul_precision() -> str:
-    return "highest"
+    return _PRECISIONS[_C.get_matmul_precision()]

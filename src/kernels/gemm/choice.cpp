@@ -31,4 +31,6 @@ bool has_pair_instruction() {
 #endif
 }
 
+bool has_fast_int16() { return isa() >= Isa::Avx2; }
+
 }  // namespace wherry::kernels

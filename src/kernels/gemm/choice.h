@@ -19,4 +19,7 @@ Choice choice() noexcept;
 bool has_pair_instruction();
 inline bool uses_pairs() { return has_pair_instruction() || choice() == Choice::Pairs; }
 
+// Whether 16-bit integers multiply faster than float32 here. NEON has four lanes of either.
+bool has_fast_int16();
+
 }  // namespace wherry::kernels

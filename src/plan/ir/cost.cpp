@@ -41,7 +41,7 @@ void measure(Op& op, int threads) {
   const std::vector<View> outputs = views_of(op.outputs);
   const Operands operands{inputs, *op.attrs, outputs};
   op.threads = threads;
-  op.scratch = scratch_bytes(*op.schema, {op.dtype, threads, {}}, operands);
+  op.scratch = scratch_bytes(*op.schema, {op.dtype, threads, {}, op.origin.precision}, operands);
   op.flops = op.schema->flops == nullptr ? 0 : op.schema->flops(operands);
   op.bytes_moved = touched_bytes(op.inputs) + touched_bytes(op.outputs);
   const double rate = kFlopsPerThread * std::min(threads, kMostComputeThreads);
