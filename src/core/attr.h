@@ -41,6 +41,11 @@ class Scalar {
 struct Random {
   uint64_t seed = 0;
   uint64_t offset = 0;
+  // A tile of a result has the numbers that it would have in the whole: those from `first` on,
+  // with `gap` left out after each `run`.
+  int64_t first = 0;
+  int64_t run = 0;
+  int64_t gap = 0;
 };
 
 // double, Scalar and Random are arguments of a plan, so they must not affect shapes, strides or

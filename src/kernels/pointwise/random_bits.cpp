@@ -93,8 +93,9 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace wherry::kernels {
+namespace {
 
-void random_bits(Random random, int64_t first, int64_t count, uint32_t* out) {
+void consecutive_bits(Random random, int64_t first, int64_t count, uint32_t* out) {
   while (count > 0) {
     const int64_t skipped = first % kRandomGroup;
     int64_t taken = count / kRandomGroup * kRandomGroup;
@@ -109,6 +110,21 @@ void random_bits(Random random, int64_t first, int64_t count, uint32_t* out) {
     first += taken;
     out += taken;
     count -= taken;
+  }
+}
+
+}  // namespace
+
+void random_bits(Random random, int64_t first, int64_t count, uint32_t* out) {
+  if (random.gap == 0) return consecutive_bits(random, random.first + first, count, out);
+  // The top bits choose among an element's words, and are no part of its position.
+  constexpr int64_t kPosition = (int64_t{1} << 60) - 1;
+  for (const int64_t end = first + count; first < end;) {
+    const int64_t position = first & kPosition;
+    const int64_t taken = std::min(end - first, random.run - position % random.run);
+    consecutive_bits(random, random.first + first + position / random.run * random.gap, taken, out);
+    first += taken;
+    out += taken;
   }
 }
 
