@@ -1,0 +1,1 @@
+"""GGUF, the format of llama.cpp and Ollama: how a family appears in it, and reading it."""
