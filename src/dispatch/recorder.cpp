@@ -216,8 +216,9 @@ std::shared_ptr<runtime::Prepared> Recorder::prepare() {
   return prepared_;
 }
 
+// Running again repeats the ops on the same storages, with whatever values they hold by then.
 void Recorder::run() {
-  require(prepared_ != nullptr && !finished_, "to_static: this recording has no plan to run");
+  require(prepared_ != nullptr, "to_static: this recording has no plan to run");
   journal_.let_go();
   runtime::execute(*prepared_, program_.graph, program_.bindings, changed_tensors_);
   finished_ = true;
