@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 from wherry import models
 from wherry.finetune import DataOptions, Job
 from wherry.finetune.data import Batches, prepare
-from wherry.finetune.recipe import Schedule
+from wherry.finetune.planning.recipe import Schedule
 from wherry.tokenizer import Tokenizer
 
 

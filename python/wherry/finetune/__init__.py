@@ -3,8 +3,8 @@
 Importing this loads neither the engine nor NumPy, so that building the command line is quick.
 """
 
-from wherry.finetune.data import DataOptions
 from wherry.finetune.events import Interrupted, Listener, Result, Step
 from wherry.finetune.job import Job
+from wherry.finetune.options import DataOptions
 
 __all__ = ["DataOptions", "Interrupted", "Job", "Listener", "Result", "Step"]

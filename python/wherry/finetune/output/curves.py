@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from wherry._io.files import replacing
-from wherry.finetune.plot import Points, draw
+from wherry.finetune.output.plot import Points, draw
 
 LOG = "log.jsonl"
 PLOT = "loss.svg"

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from wherry._io.files import PARTIAL, locked, read_json, sync, write_json
-from wherry.finetune.data.options import RUN_MARKER as MARKER
-from wherry.models import LanguageModel, save_pretrained
-from wherry.tokenizer import Tokenizer
+from wherry.finetune.options import RUN_MARKER as MARKER
 
 FORMAT = "wherry-run"
 VERSION = 1
@@ -59,11 +57,11 @@ class Output:
     def finish(self, record: dict[str, Any]) -> None:
         self._update(finished=record)
 
-    def publish(self, model: LanguageModel, tokenizer: Tokenizer) -> None:
+    def publish(self, save: Callable[[Path], None]) -> None:
         """An earlier run's model stays until this one is whole, and the user's files for good."""
         staging = self.folder / _STAGING
         try:
-            save_pretrained(model, staging, tokenizer)
+            save(staging)
             names = sorted(str(p.relative_to(staging)) for p in staging.rglob("*") if p.is_file())
             stale = set(self._marker["files"]) - set(names)
             self._update(files=sorted({*names, *stale}))

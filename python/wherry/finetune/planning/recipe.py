@@ -5,11 +5,9 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from wherry.finetune.job import Job
+from wherry.finetune.tasks.base import Task
 from wherry.models import ModelConfig
 
-DEFAULT_LENGTH = 512
-DEFAULT_EPOCHS = 3
 # With no data of the user's, the job is a demonstration, sized to take minutes.
 DEMO_LENGTH = 128
 DEMO_STEPS = 60
@@ -33,9 +31,10 @@ class Schedule:
         return self.lr * (FINAL_LR_SHARE + (1 - FINAL_LR_SHARE) * share)
 
 
-def choose_length(job: Job, config: ModelConfig) -> int:
+def choose_length(task: Task, config: ModelConfig) -> int:
+    job = task.options
     if job.length is None:
-        return min(config.context, DEFAULT_LENGTH if job.data_options.data else DEMO_LENGTH)
+        return min(config.context, task.length if job.data_options.data else DEMO_LENGTH)
     if job.length > config.context:
         raise ValueError(
             f"--length {job.length} is more than the {config.context} positions of {job.model}"
@@ -43,16 +42,14 @@ def choose_length(job: Job, config: ModelConfig) -> int:
     return job.length
 
 
-def choose_schedule(job: Job, config: ModelConfig, steps_per_epoch: int) -> Schedule:
+def choose_schedule(task: Task, config: ModelConfig, steps_per_epoch: int) -> Schedule:
+    job = task.options
     if job.steps is not None:
         steps = job.steps
-    elif job.epochs is not None:
-        steps = math.ceil(round(job.epochs * steps_per_epoch, 6))
+    elif job.epochs is None and not job.data_options.data:
+        steps = DEMO_STEPS
     else:
-        steps = DEFAULT_EPOCHS * steps_per_epoch if job.data_options.data else DEMO_STEPS
-    lr = job.lr
-    if lr is None:
-        # Adam's best rate falls as 1 / width; adapters start at zero, and want a higher one.
-        lr = float(f"{(0.1 if job.lora is None else 0.5) / max(64, config.width):.1e}")
+        epochs = task.epochs if job.epochs is None else job.epochs
+        steps = math.ceil(round(epochs * steps_per_epoch, 6))
     warmup = math.ceil(WARMUP_SHARE * steps) if job.warmup is None else job.warmup
-    return Schedule(steps, lr, warmup)
+    return Schedule(steps, task.learning_rate(config) if job.lr is None else job.lr, warmup)

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wherry.finetune.events import Listener
-from wherry.finetune.job import Job
-from wherry.finetune.output import CHECKPOINT
-from wherry.finetune.preparation import Prepared
+from wherry.finetune.options import Options
 from wherry.memory import format_size
+from wherry.models import LanguageModel
+from wherry.models.loading import source_of
 from wherry.models.saving import saved_bytes
 from wherry.tokenizer import TOKENIZER_FILES
 
@@ -29,27 +29,28 @@ def _size(folder: Path, *patterns: str) -> int:
     return sum(path.stat().st_size for path in files)
 
 
-def needs(prepared: Prepared) -> list[Need]:
-    job, source, out = prepared.job, prepared.source, Path(prepared.job.out)
+def needs(
+    job: Options, model: LanguageModel, checkpoint: int, offloaded: int, saved_in: str
+) -> list[Need]:
+    source, out = source_of(model), Path(job.out)
     # Ctrl-C saves one checkpoint; with --save-every, the last stays until the next is whole.
-    checkpoint = prepared.fit.trainer.checkpoint_bytes()
-    present = _size(out / CHECKPOINT, "*")
+    present = _size(out / saved_in, "*")
     checkpoints = checkpoint * (2 if job.save_every or (job.resume and present) else 1)
     found = [
         Need("download", source.folder, source.download_bytes),
-        Need("model", out, saved_bytes(prepared.model) + _size(source.folder, *TOKENIZER_FILES)),
+        Need("model", out, saved_bytes(model) + _size(source.folder, *TOKENIZER_FILES)),
         Need("checkpoints", out, max(0, checkpoints - present)),
-        Need("offload", Path(job.offload or ""), prepared.fit.disk_bytes),
+        Need("offload", Path(job.offload or ""), offloaded),
     ]
     return [need for need in found if need.bytes]
 
 
-def check(wanted: list[Need], job: Job, listener: Listener) -> None:
+def check(wanted: list[Need], must_save: bool, listener: Listener) -> None:
     """Refuses a job that cannot finish. One that only cannot be interrupted gets a note."""
     try:
         _require(wanted)
     except OSError as error:
-        if job.save_every:
+        if must_save:
             raise
         _require([need for need in wanted if need.purpose != "checkpoints"])
         listener.note(f"Ctrl-C will not be able to save a checkpoint: {error.strerror}")

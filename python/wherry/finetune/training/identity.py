@@ -4,30 +4,40 @@ from __future__ import annotations
 
 import json
 from dataclasses import asdict
+from datetime import date
 from typing import Any
 
 from wherry.checkpoint import CheckpointError
-from wherry.finetune.preparation import Prepared
-from wherry.models import open_weights
-from wherry.models.loading import stored_names
+from wherry.finetune.data import Dataset
+from wherry.finetune.options import Options
+from wherry.finetune.planning.recipe import Schedule
+from wherry.models import LanguageModel, open_weights
+from wherry.models.loading import source_of, stored_names
 
 
-def identify(prepared: Prepared) -> dict[str, Any]:
+def identify(
+    job: Options,
+    model: LanguageModel,
+    dataset: Dataset,
+    length: int,
+    schedule: Schedule,
+    today: date,
+) -> dict[str, Any]:
     """Contents count and paths do not, so a run can move to another machine."""
-    job, source, lora = prepared.job, prepared.source, prepared.model.lora
+    source, lora = source_of(model), model.lora
     with open_weights(source.download()) as weights:
-        digest = weights.digest(*stored_names(prepared.model).values())
+        digest = weights.digest(*stored_names(model).values())
     identity = {
         "model": {
             "name": str(job.model),
             "config": {k: v for k, v in asdict(source.config).items() if k != "raw"},
             "weights": digest,
         },
-        "today": prepared.tokenizer.today.isoformat(),
-        "data": {"tokens": prepared.dataset.tokens, "fingerprint": prepared.dataset.fingerprint},
+        "today": today.isoformat(),
+        "data": {"tokens": dataset.tokens, "fingerprint": dataset.fingerprint},
         # The place in the data and the checkpoint's tensors depend on these.
         "fixed": {
-            "--length": prepared.length,
+            "--length": length,
             "--batch x --accumulate": job.batch * job.accumulate,
             "--seed": job.seed,
             "--optimizer": job.optimizer,
@@ -36,9 +46,9 @@ def identify(prepared: Prepared) -> dict[str, Any]:
             "--lora-targets": " ".join(lora.targets) if lora else None,
         },
         "free": {
-            "--steps": prepared.schedule.steps,
-            "--lr": prepared.schedule.lr,
-            "--warmup": prepared.schedule.warmup,
+            "--steps": schedule.steps,
+            "--lr": schedule.lr,
+            "--warmup": schedule.warmup,
             "--clip": job.clip,
             "--weight-decay": job.weight_decay,
             "--dropout": job.dropout,
@@ -47,6 +57,18 @@ def identify(prepared: Prepared) -> dict[str, Any]:
     }
     stored: dict[str, Any] = json.loads(json.dumps(identity))
     return stored
+
+
+def facts(identity: dict[str, Any]) -> dict[str, Any]:
+    """The identity as a flat list, for ranks to compare."""
+    data, model = identity["data"], identity["model"]
+    return {
+        **identity["fixed"],
+        "the model's configuration": model["config"],
+        "the model's weights": f"digest {model['weights'][:12]}",
+        "the data": f"{data['tokens']:,} tokens, fingerprint {data['fingerprint'][:12]}",
+        **identity["free"],
+    }
 
 
 def _changes(then: dict[str, Any], now: dict[str, Any]) -> list[str]:

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from wherry.finetune.events import Listener
-from wherry.finetune.job import PathLike
+from wherry.finetune.options import PathArgument
 
 PROFILED_STEPS = 3
 
@@ -26,7 +26,7 @@ def _holds_other_data(path: Path) -> bool:
     return bool(head) and b'"schemaVersion"' not in head
 
 
-def check_path(path: PathLike) -> None:
+def check_path(path: PathArgument) -> None:
     if Path(path).is_dir():
         raise IsADirectoryError(f"--profile: {path} is a folder; name the trace file")
     if _holds_other_data(Path(path)):
@@ -36,7 +36,9 @@ def check_path(path: PathLike) -> None:
 
 
 @contextmanager
-def profiled(steps: range, path: PathLike | None, listener: Listener) -> Iterator[Iterator[int]]:
+def profiled(
+    steps: range, path: PathArgument | None, listener: Listener
+) -> Iterator[Iterator[int]]:
     """Gives `steps` back, and profiles those after the first, which pays for warming up."""
     window = (steps[1:] or steps)[:PROFILED_STEPS]
     if path is None or not window:

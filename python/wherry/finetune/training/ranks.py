@@ -1,128 +1,94 @@
-"""A job under mpirun or srun. Rank 0 prints, and is the only one to touch `--out`."""
+"""The processes of a job: one, or several under mpirun or srun. Rank 0 prints and writes."""
 
 from __future__ import annotations
 
 import socket
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
-from wherry import _C, _launch, distributed
+from wherry import _C, Tensor, _launch, checkpoint, distributed, nn
 from wherry.distributed.process_group import gather_values, member
-from wherry.finetune.events import Interrupted, Listener
-from wherry.finetune.job import Job
-from wherry.finetune.output import Output, claimed
-from wherry.finetune.peers import Peers
-from wherry.finetune.space import Need
-from wherry.finetune.trainer import Trainer
-from wherry.models import LanguageModel
-from wherry.tokenizer import Tokenizer
+from wherry.finetune.events import Interrupted
+from wherry.optim import Optimizer
 
 # Most errors strike every rank. Rank 0 has this long to report one before the others do.
 HEAD_START_SECONDS = 2.0
 
 
-class _Silent(Listener):
-    def note(self, text: str) -> None:
-        pass
+@dataclass(frozen=True)
+class Ranks:
+    """This process's place in the job, and all that the ranks do together."""
 
+    rank: int = 0
+    size: int = 1
+    on_this_host: int = 1
 
-class _Unpublished(Output):
-    def publish(self, model: LanguageModel, tokenizer: Tokenizer) -> None:
-        pass
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
 
+    def gather(self, value: Any) -> list[Any]:
+        """Every rank's value, which must be JSON."""
+        return gather_values(value) if self.size > 1 else [value]
 
-def _facts(identity: dict[str, Any]) -> dict[str, Any]:
-    data, model = identity["data"], identity["model"]
-    return {
-        **identity["fixed"],
-        "the model's configuration": model["config"],
-        "the model's weights": f"digest {model['weights'][:12]}",
-        "the data": f"{data['tokens']:,} tokens, fingerprint {data['fingerprint'][:12]}",
-        **identity["free"],
-    }
+    def sum_(self, tensor: Tensor) -> Tensor:
+        if self.size > 1:
+            distributed.all_reduce(tensor)
+        return tensor
 
+    def shard(self, optimizer: Optimizer) -> Optimizer:
+        if self.size == 1:
+            return optimizer
+        # Each rank divides its loss by the whole step's weight, so gradients are summed.
+        return distributed.ShardedOptimizer(optimizer, average=False)
 
-class Ranks(Peers):
-    def __init__(self, job: Job) -> None:
-        self._job = job
-        self._leads = distributed.get_rank() == 0
+    def clip(self, optimizer: Optimizer, parameters: list[nn.Parameter], limit: float) -> Tensor:
+        if isinstance(optimizer, distributed.ShardedOptimizer):
+            return optimizer.clip_grad_norm_(limit)
+        return nn.utils.clip_grad_norm_(parameters, limit)
 
-    @contextmanager
-    def claim(self, folder: Path) -> Iterator[Output]:
-        if self._leads:
-            with claimed(folder) as output:
-                self.share(output.finished)
-                yield output
-            return
-        finished = self.share(None)
-        with tempfile.TemporaryDirectory(prefix="wherry-rank-") as private:
-            output = _Unpublished(Path(private))
-            if finished is not None:
-                output.finish(finished)
-            yield output
+    @property
+    def checkpoints(self) -> Any:
+        """The module whose `save` and `load` suit the optimizer that `shard` gave."""
+        return distributed.checkpoint if self.size > 1 else checkpoint
 
-    def share(self, value: Any) -> Any:
-        return gather_values(value)[0]
-
-    def own_needs(self, needs: list[Need]) -> list[Need]:
-        return [need for need in needs if self._leads or need.folder != Path(self._job.out)]
-
-    def require_same(self, identity: dict[str, Any]) -> None:
-        timing = {"--save-every": self._job.save_every, "--eval-every": self._job.eval_every}
-        everyone = gather_values([socket.gethostname(), _facts(identity) | timing])
-        for rank, (host, facts) in enumerate(everyone):
+    def require_same(self, facts: dict[str, Any]) -> None:
+        everyone = self.gather([socket.gethostname(), facts])
+        for rank, (host, theirs) in enumerate(everyone):
             for what, value in everyone[0][1].items():
-                if facts[what] != value:
+                if theirs[what] != value:
                     raise ValueError(
                         f"the ranks differ in {what}: rank 0 has {value}, and rank {rank} on "
-                        f"{host} has {facts[what]}. Every host needs a copy of the same model and "
+                        f"{host} has {theirs[what]}. Every host needs a copy of the same model and "
                         "data, and every rank the same options."
                     )
 
     def part_streams(self, seed: int) -> None:
+        """Gives each rank dropout masks of its own."""
         offset = _C.default_generator.offset
-        _C.default_generator.manual_seed(seed + distributed.get_rank()).offset = offset
+        _C.default_generator.manual_seed(seed + self.rank).offset = offset
 
-    def stop_signal(self, signal: int | None) -> int | None:
-        return next(filter(None, gather_values(signal)), None)
-
-    def save(self, folder: Path, trainer: Trainer, extra: dict[str, Any]) -> None:
-        optimizer = cast("distributed.ShardedOptimizer", trainer.optimizer)
-        distributed.checkpoint.save(folder, trainer.model, optimizer, extra=extra, frozen=False)
-
-    def load(self, folder: Path, trainer: Trainer) -> None:
-        optimizer = cast("distributed.ShardedOptimizer", trainer.optimizer)
-        distributed.checkpoint.load(folder, trainer.model, optimizer)
-
-
-def _followers_job(job: Job, rank: int) -> Job:
-    trace = None if job.profile is None else Path(job.profile)
-    if trace is not None:
-        stem, dot, suffixes = trace.name.partition(".")
-        trace = trace.with_name(f"{stem}.rank{rank}{dot}{suffixes}")
-    return replace(job, profile=trace, tensorboard=False, sample=False)
+    def own_file(self, path: Path) -> Path:
+        """trace.json for rank 0, and trace.rank1.json for rank 1."""
+        stem, dot, suffixes = path.name.partition(".")
+        return path if self.leads else path.with_name(f"{stem}.rank{self.rank}{dot}{suffixes}")
 
 
 @contextmanager
-def joined(job: Job, listener: Listener) -> Iterator[tuple[Job, Listener, Peers]]:
-    """Gives this process's part in the job. After an error, exiting ends the other ranks too."""
+def joined() -> Iterator[Ranks]:
+    """Joins the other ranks, if there are any. After an error, exiting ends them too."""
     if not distributed.is_initialized():
         if _launch.size() == 1:
-            yield job, listener, Peers()
+            yield Ranks()
             return
         distributed.init_process_group()
     own = member()
     try:
-        if own.rank == 0:
-            listener.status(f"ranks     {own.size}, {own.local_size} of them on this host")
-            yield job, listener, Ranks(job)
-        else:
-            yield _followers_job(job, own.rank), _Silent(), Ranks(job)
+        yield Ranks(own.rank, own.size, own.local_size)
     except Interrupted as stop:
         if own.rank == 0:
             raise

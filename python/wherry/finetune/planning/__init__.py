@@ -1,0 +1,1 @@
+"""Memory, disk and time, worked out before any weight is read."""

@@ -1,0 +1,1 @@
+"""The step and the loop, with their ranks, signals and checkpoints."""
