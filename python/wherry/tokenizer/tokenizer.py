@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from .byte_level import byte_tokenizer_files
+from wherry.models.byte_level import byte_tokenizer_files
+
 from .settings import TOKENIZER_FILES, Files, read_settings
 from .stream import encode_stream
 
