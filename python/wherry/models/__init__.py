@@ -3,6 +3,7 @@
 from wherry.models.base import LanguageModel
 from wherry.models.cache import KVCache
 from wherry.models.config import ModelConfig
+from wherry.models.context import Tree
 from wherry.models.families import read_config
 from wherry.models.loading import from_pretrained
 from wherry.models.lora import add_lora, load_adapter, save_adapter
@@ -17,6 +18,7 @@ __all__ = [
     "LanguageModel",
     "ModelConfig",
     "Rope",
+    "Tree",
     "UnsupportedModelError",
     "Weights",
     "add_lora",

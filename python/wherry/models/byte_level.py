@@ -3,6 +3,7 @@
 import json
 
 _END, _TURN_START, _TURN_END = _CONTROL = ("<|endoftext|>", "<|im_start|>", "<|im_end|>")
+END_ID, VOCAB_SIZE = 256, 256 + len(_CONTROL)
 _TEMPLATE = (
     "{% for message in messages %}"
     "{{ '<|im_start|>' + message['role'] + '\\n' + message['content'] + '<|im_end|>\\n' }}"

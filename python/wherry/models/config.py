@@ -2,12 +2,39 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import asdict, dataclass, field, fields, replace
+from typing import Any, Literal
 
 from wherry.models.rope import Rope
 
 MAX_LAYERS = 1024
+
+
+@dataclass(frozen=True)
+class LayerConfig:
+    """The settings that may differ from one layer of a model to the next."""
+
+    head_dim: int
+    kv_heads: int
+    inner: int
+    rope: Rope | None
+    #: A token sees those that are fewer than this many positions away.
+    window: int | None = None
+    #: False where a convolution or a recurrence takes attention's place.
+    attends: bool = True
+    #: The earlier layer whose keys and values this one reads, if it has none of its own.
+    keys_from: int | None = None
+
+
+@dataclass(frozen=True)
+class Head:
+    """What a model gives: the next token's logits, the labels' logits, or a vector."""
+
+    kind: Literal["generate", "classify", "embed"] = "generate"
+    labels: tuple[str, ...] = ()
+    #: Which hidden states stand for a whole text.
+    pooling: Literal["first", "last", "mean"] = "last"
+    normalize: bool = False
 
 
 @dataclass(frozen=True)
@@ -37,6 +64,33 @@ class ModelConfig:
     embedding_dropout: float | None = None
     residual_dropout: float | None = None
     raw: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    # The fields from here on are left out of `identity` while they have their defaults.
+    #: Empty where the layers are all alike.
+    per_layer: tuple[LayerConfig, ...] = ()
+    attention_scale: float | None = None
+    embedding_scale: float = 1.0
+    residual_scale: float = 1.0
+    logit_scale: float = 1.0
+    logit_cap: float | None = None
+    #: What a norm adds to its weight before it multiplies by it.
+    norm_offset: float = 0.0
+    head_dropout: float | None = None
+    head: Head = Head()
+    #: Settings that only the family's own file reads.
+    extra: dict[str, Any] = field(default_factory=dict)
+
+    def layer(self, index: int) -> LayerConfig:
+        if self.per_layer:
+            return self.per_layer[index]
+        return LayerConfig(self.head_dim, self.kv_heads, self.inner, self.rope)
+
+    def with_layers(self, **columns: list[Any]) -> ModelConfig:
+        """Sets fields of `LayerConfig`, each from a list with a value for every layer."""
+        changed = (
+            replace(self.layer(index), **{name: column[index] for name, column in columns.items()})
+            for index in range(self.layers)
+        )
+        return replace(self, per_layer=tuple(changed))
 
     def with_dropout(self, rate: float | None) -> ModelConfig:
         """Every dropout that the family has set to `rate`; None keeps the checkpoint's own."""
@@ -49,4 +103,13 @@ class ModelConfig:
             attention_dropout=rate,
             embedding_dropout=None if self.embedding_dropout is None else rate,
             residual_dropout=None if self.residual_dropout is None else rate,
+            head_dropout=None if self.head_dropout is None else rate,
         )
+
+    def identity(self) -> dict[str, Any]:
+        """The settings that a checkpoint records, so that adding a field outdates none."""
+        names = [item.name for item in fields(self)]
+        later = names[names.index("raw") + 1 :]
+        plain = ModelConfig(*(getattr(self, name) for name in names[: names.index("raw")]))
+        usual = {name for name in later if getattr(self, name) == getattr(plain, name)}
+        return {k: v for k, v in asdict(self).items() if k != "raw" and k not in usual}

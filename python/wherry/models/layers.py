@@ -8,7 +8,6 @@ from functools import partial
 import wherry
 import wherry.nn.functional as F
 from wherry import Tensor, _ops, nn
-from wherry.models.cache import KVCache
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "gelu": F.gelu,
@@ -62,64 +61,55 @@ class Table(nn.Module):
     """An embedding that gives float32, whatever dtype it is stored in."""
 
     def __init__(
-        self, rows: int, width: int, dtype: wherry.dtype, padding_id: int | None = None
+        self,
+        rows: int,
+        width: int,
+        dtype: wherry.dtype,
+        padding_id: int | None = None,
+        scale: float = 1.0,
     ) -> None:
         super().__init__()
         self.weight = blank(rows, width, dtype=dtype)
-        self.padding_id = padding_id
+        self.padding_id, self.scale = padding_id, scale
 
     def forward(self, ids: Tensor) -> Tensor:
-        return F.embedding(ids, self.weight, self.padding_id).float()
+        return scaled(F.embedding(ids, self.weight, self.padding_id).float(), self.scale)
 
 
 class Norm(nn.Module):
-    """Layer norm if `centered`, and RMS norm otherwise."""
+    """Layer norm if `centered`, and RMS norm otherwise. The gain is the weight plus `offset`."""
 
     bias: nn.Parameter | None
 
-    def __init__(self, width: int, eps: float, centered: bool = False) -> None:
+    def __init__(
+        self,
+        width: int,
+        eps: float,
+        centered: bool = False,
+        *,
+        bias: bool = True,
+        offset: float = 0.0,
+    ) -> None:
         super().__init__()
-        self.eps = eps
+        self.eps, self.centered, self.offset = eps, centered, offset
         self.weight = blank(width)
-        self.register_parameter("bias", blank(width) if centered else None)
+        self.register_parameter("bias", blank(width) if centered and bias else None)
 
     def forward(self, x: Tensor) -> Tensor:
-        if self.bias is None:
-            return F.rms_norm(x, (x.shape[-1],), self.weight, self.eps)
-        return F.layer_norm(x, (x.shape[-1],), self.weight, self.bias, self.eps)
+        gain = self.weight + self.offset if self.offset else self.weight
+        if self.centered:
+            return F.layer_norm(x, (x.shape[-1],), gain, self.bias, self.eps)
+        return F.rms_norm(x, (x.shape[-1],), gain, self.eps)
+
+
+def gated(activation: str, gate: Tensor, up: Tensor) -> Tensor:
+    function = ACTIVATIONS[activation]
+    return F.swiglu(gate, up) if function is F.silu else function(gate) * up
+
+
+def scaled(x: Tensor, factor: float) -> Tensor:
+    return x if factor == 1 else x * factor
 
 
 def drop(x: Tensor, rate: float | None, training: bool) -> Tensor:
     return F.dropout(x, rate) if rate and training else x
-
-
-def attend(
-    q: Tensor,
-    k: Tensor,
-    v: Tensor,
-    *,
-    dropout: float,
-    cache: KVCache | None,
-    layer: int,
-    scale: float | None = None,
-) -> Tensor:
-    """Causal attention, from [batch, heads, length, head_dim] to [batch, length, width]."""
-    batch, heads, length, head_dim = q.shape
-    if cache is not None:
-        k, v = cache.extend(layer, k, v)
-    past = k.shape[2] - length
-    # is_causal aligns the first query with the first key, which is wrong after a cached prefix.
-    mask = None
-    if past and length > 1:
-        mask = wherry.arange(past + length) <= wherry.arange(past, past + length).unsqueeze(1)
-    mixed = F.scaled_dot_product_attention(
-        q,
-        k,
-        v,
-        attn_mask=mask,
-        dropout_p=dropout,
-        is_causal=not past,
-        scale=scale,
-        enable_gqa=k.shape[1] != heads,
-    )
-    return mixed.transpose(1, 2).reshape(batch, length, heads * head_dim)

@@ -19,7 +19,7 @@ _QUANTIZED = (".qweight", ".qzeros", ".scales", ".absmax", ".SCB", "_scale", "_s
 
 
 def source_of(model: LanguageModel) -> Source:
-    if model.source is None:
+    if not isinstance(model.source, Source):
         raise ValueError("the model did not come from from_pretrained, so it has no files")
     return model.source
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import wherry
@@ -18,7 +17,7 @@ from wherry._io.tensor_file import (
     row_spans,
     write_tensors,
 )
-from wherry.models.base import LanguageModel
+from wherry.models.base import LanguageModel, Lora
 from wherry.models.layers import Projection, blank
 from wherry.models.settings import Settings
 
@@ -37,13 +36,6 @@ _VARIANTS = (
     "target_parameters",
     "alora_invocation_tokens",
 )
-
-
-@dataclass(frozen=True)
-class Lora:
-    rank: int
-    alpha: float
-    targets: tuple[str, ...]
 
 
 def _projections(model: LanguageModel) -> dict[str, Projection]:
@@ -147,7 +139,7 @@ def save_adapter(model: LanguageModel, folder: str | os.PathLike[str]) -> None:
     settings = {
         "peft_type": "LORA",
         "task_type": "CAUSAL_LM",
-        "base_model_name_or_path": model.source.name if model.source else None,
+        "base_model_name_or_path": getattr(model.source, "name", None),
         "r": model.lora.rank,
         "lora_alpha": model.lora.alpha,
         "lora_dropout": 0.0,

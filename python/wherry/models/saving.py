@@ -7,18 +7,24 @@ import shutil
 from collections import Counter
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import wherry
 from wherry._io.files import write_json
 from wherry._io.tensor_file import Entry, Outgoing, write_tensors
 from wherry.models.base import LanguageModel
 from wherry.models.families import FAMILIES
+from wherry.models.folder import TOKENIZER_FILES
 from wherry.models.layers import Projection
 from wherry.models.loading import source_of, stored_names
 from wherry.models.lora import adapters, merged_blocks, save_adapter
 from wherry.models.weights import SINGLE
-from wherry.tokenizer import TOKENIZER_FILES, Tokenizer
+
+
+class Tokenizer(Protocol):
+    """What saving needs of `wherry.tokenizer.Tokenizer`, which lies above this package."""
+
+    def save(self, folder: Path) -> None: ...
 
 
 def _outgoing(model: LanguageModel) -> dict[str, Outgoing]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NoReturn
 
 # Configs are full of notes from other tools, so an unknown key is refused only if it names a part
@@ -18,6 +18,10 @@ _HARMLESS = re.compile(r"^(_|output_|summary_|init)|implementation|flash|dropout
 
 class UnsupportedModelError(ValueError):
     """The model is of a kind, or has a setting, that wherry would compute wrongly."""
+
+
+def _is_positive(value: Any) -> bool:
+    return type(value) in (int, float) and 0 < value < math.inf
 
 
 class Settings:
@@ -34,15 +38,44 @@ class Settings:
     def ignore(self, *keys: str) -> None:
         self._seen.update(keys)
 
-    def count(self, key: str, default: int, limit: int = 1 << 24) -> int:
+    def section(self, key: str) -> Settings:
+        value = self.get(key, {})
+        if not isinstance(value, dict):
+            self.invalid(key, "an object")
+        return Settings(value, f"{self.where}: {key}")
+
+    def defaults(self, **values: Any) -> None:
+        """A family's values for the keys that are absent; a null stays null."""
+        self.values = {**values, **self.values}
+
+    def count(self, key: str, default: int, limit: int = 1 << 24, *, least: int = 1) -> int:
         value = self.get(key, default)
-        if type(value) is not int or not 1 <= value <= limit:
-            self.invalid(key, f"a whole number from 1 to {limit}")
+        if type(value) is not int or not least <= value <= limit:
+            self.invalid(key, f"a whole number from {least} to {limit}")
         return value
+
+    def numbers(self, key: str) -> list[float]:
+        values = self.get(key)
+        if not isinstance(values, list) or not all(_is_positive(value) for value in values):
+            self.invalid(key, "a list of positive numbers")
+        return [float(value) for value in values]
+
+    def each_layer(self, key: str, default: list[Any], choices: Sequence[Any]) -> list[Any]:
+        """A list with one of `choices` for each layer, of which `default` has the number."""
+        values = self.get(key, default)
+        if not isinstance(values, list) or len(values) < len(default):
+            self.invalid(key, f"a list with an item for each of the {len(default)} layers")
+        if any(value not in choices for value in values):
+            self.unsupported(key, f"it knows {', '.join(map(str, choices))}")
+        return values[: len(default)]
+
+    def token(self, key: str, vocab_size: int) -> int | None:
+        value = self.get(key)
+        return value if type(value) is int and 0 <= value < vocab_size else None
 
     def number(self, key: str, default: float | None = None) -> float:
         value = self.get(key, default)
-        if type(value) not in (int, float) or not 0 < value < math.inf:
+        if not _is_positive(value):
             self.invalid(key, "a positive number")
         return float(value)
 

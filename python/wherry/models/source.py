@@ -12,10 +12,10 @@ from typing import Any
 
 from wherry._io.tensor_file import Entry, parse_entry
 from wherry.models.families import read_config
+from wherry.models.folder import SMALL_FILES
 from wherry.models.settings import UnsupportedModelError
 from wherry.models.tiny import tiny_folder
 from wherry.models.weights import INDEX, Weights, shard_names
-from wherry.tokenizer import TOKENIZER_FILES
 
 _LOG_IN = "log in with `hf auth login` or set HF_TOKEN"
 
@@ -79,7 +79,7 @@ class Source:
         elif not isinstance(name_or_folder, str) or _looks_like_a_path(self.name):
             raise FileNotFoundError(f"there is no model folder {self.name!r}")
         else:
-            reply = _ask_hub("describe", self.name, patterns=[*TOKENIZER_FILES, INDEX])
+            reply = _ask_hub("describe", self.name, patterns=[*SMALL_FILES, INDEX])
             self.folder = Path(reply["folder"])
             self.on_hub = True
         self.config = read_config(self.folder)

@@ -15,9 +15,9 @@ import wherry
 from wherry import Tensor
 from wherry._io.files import write_json
 from wherry._io.tensor_file import Outgoing, write_tensors
+from wherry.models.byte_level import END_ID, VOCAB_SIZE, byte_tokenizer_files
 from wherry.models.families import gpt2, read_config
 from wherry.models.weights import SINGLE
-from wherry.tokenizer import Tokenizer
 
 
 def _initial(name: str, like: Tensor, generator: random.Random) -> Tensor:
@@ -38,12 +38,12 @@ def tiny_folder() -> Path:
     """A model folder that lasts as long as this process, and is the same in every process."""
     folder = Path(tempfile.mkdtemp(prefix="wherry-tiny-"))
     atexit.register(_remove, folder, os.getpid())
-    tokenizer = Tokenizer.of_bytes()
-    tokenizer.save(folder)
+    for name, text in byte_tokenizer_files().items():
+        (folder / name).write_text(text, "utf-8")
     settings = {
         "model_type": "gpt2",
         "architectures": ["GPT2LMHeadModel"],
-        "vocab_size": tokenizer.vocab_size,
+        "vocab_size": VOCAB_SIZE,
         "n_positions": 1024,
         "n_embd": 64,
         "n_layer": 2,
@@ -53,8 +53,8 @@ def tiny_folder() -> Path:
         "attn_pdrop": 0.0,
         "embd_pdrop": 0.0,
         "resid_pdrop": 0.0,
-        "bos_token_id": tokenizer.bos_id,
-        "eos_token_id": tokenizer.eos_id,
+        "bos_token_id": END_ID,
+        "eos_token_id": END_ID,
     }
     write_json(folder / "config.json", settings)
     generator = random.Random(0)

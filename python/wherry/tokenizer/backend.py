@@ -10,14 +10,10 @@ from pathlib import Path
 from typing import Any
 
 import tokenizers
-from tokenizers import decoders, normalizers, pre_tokenizers, processors
+from tokenizers import decoders, pre_tokenizers, processors
 
 from .settings import Files, Settings, read_json
 
-QWEN2_SPLIT = (
-    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*"
-    r"|\s*[\r\n]+|\s+(?!\S)|\s+"
-)
 _FLAGS = ("single_word", "lstrip", "rstrip", "normalized", "special")
 
 
@@ -43,9 +39,11 @@ def load_backend(files: Files, settings: Settings) -> tuple[Any, list[int]]:
         backend = _read(files)
         backend.no_padding()
         backend.no_truncation()
-        if isinstance(backend.model, tokenizers.models.BPE):
+        is_bpe = isinstance(backend.model, tokenizers.models.BPE)
+        if is_bpe:
             backend.model.dropout = None
-            _follow_class(backend, settings)
+        if settings.rules.adjust is not None:
+            settings.rules.adjust(backend, settings.config, is_bpe and is_byte_level(backend))
         _add_tokens(backend, files, settings)
         probe = backend.encode("a")
     except Exception as error:  # The library raises plain Exception.
@@ -73,30 +71,6 @@ def _read(files: Files) -> Any:
     backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     backend.decoder = decoders.ByteLevel()
     return backend
-
-
-def _follow_class(backend: Any, settings: Settings) -> None:
-    prefix_space = settings.config.get("add_prefix_space")
-    if not is_byte_level(backend):
-        if settings.kind == "LlamaTokenizer":
-            scheme = "always" if settings.config.get("legacy") else "first"
-            backend.normalizer = None
-            backend.pre_tokenizer = pre_tokenizers.Metaspace(
-                prepend_scheme="never" if prefix_space is False else scheme, split=False
-            )
-    elif settings.kind == "GPT2Tokenizer":
-        backend.normalizer = None
-        backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=bool(prefix_space))
-        backend.model.ignore_merges = False
-    elif settings.kind == "Qwen2Tokenizer":
-        backend.normalizer = normalizers.NFC()
-        backend.pre_tokenizer = pre_tokenizers.Sequence(
-            [
-                pre_tokenizers.Split(tokenizers.Regex(QWEN2_SPLIT), "isolated"),
-                pre_tokenizers.ByteLevel(add_prefix_space=bool(prefix_space), use_regex=False),
-            ]
-        )
-        backend.model.ignore_merges = False
 
 
 def _add_tokens(backend: Any, files: Files, settings: Settings) -> None:

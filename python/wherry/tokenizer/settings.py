@@ -6,26 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-TOKENIZER_FILES = (
-    "tokenizer.json",
-    "tokenizer_config.json",
-    "special_tokens_map.json",
-    "added_tokens.json",
-    "vocab.json",
-    "merges.txt",
-    "tokenizer.model",
-    "chat_template.jinja",
-    "chat_template.json",
-    "generation_config.json",
-)
-
-_END = "<|endoftext|>"
-_CLASS_TOKENS = {
-    "GPT2Tokenizer": {"bos_token": _END, "eos_token": _END, "unk_token": _END},
-    "Qwen2Tokenizer": {"eos_token": _END, "pad_token": _END, "unk_token": _END},
-    "LlamaTokenizer": {"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>"},
-}
-_FAMILY_CLASS = {"gpt2": "GPT2Tokenizer", "qwen2": "Qwen2Tokenizer", "qwen3": "Qwen2Tokenizer"}
+from wherry.models.families import tokenizer_rules
+from wherry.models.family import TokenizerRules
 
 Files = Mapping[str, Path | str]
 """A folder's files by name: a path, or the text itself."""
@@ -54,8 +36,8 @@ def read_json(files: Files, name: str) -> dict[str, Any]:
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
-    kind: str
-    """The class that transformers would use, such as "LlamaTokenizer"; it decides the splitting."""
+    rules: TokenizerRules
+    """Those of the class that transformers would use; they decide the splitting."""
     config: dict[str, Any]
     special: dict[str, str]
     """The texts of `bos_token`, `eos_token` and the like."""
@@ -63,27 +45,28 @@ class Settings:
     generation: dict[str, Any]
     eos_ids: tuple[int, ...]
 
+    @property
+    def kind(self) -> str:
+        return self.rules.name
+
 
 def read_settings(files: Files) -> Settings:
     model = read_json(files, "config.json")
     config = read_json(files, "special_tokens_map.json") | read_json(files, "tokenizer_config.json")
     generation = read_json(files, "generation_config.json")
 
-    family = str(model.get("model_type"))
-    declared = config.get("tokenizer_class") or model.get("tokenizer_class")
-    # transformers distrusts the class that Qwen2 repositories declare.
-    kind = str(declared) if declared and family != "qwen2" else _FAMILY_CLASS.get(family, "")
-    kind = kind.removesuffix("Fast")
+    named = config.get("tokenizer_class") or model.get("tokenizer_class") or ""
+    rules = tokenizer_rules(str(model.get("model_type")), str(named))
 
     special = {}
-    for name, value in (_CLASS_TOKENS.get(kind, {}) | config).items():
+    for name, value in {**rules.tokens, **config}.items():
         text = value.get("content") if isinstance(value, dict) else value
         if name.endswith("_token") and isinstance(text, str):
             special[name] = text
 
     eos = generation.get("eos_token_id", model.get("eos_token_id"))
     eos_ids = tuple(i for i in (eos if isinstance(eos, list) else [eos]) if isinstance(i, int))
-    return Settings(kind, config, special, _templates(files, config), generation, eos_ids)
+    return Settings(rules, config, special, _templates(files, config), generation, eos_ids)
 
 
 def _templates(files: Files, config: dict[str, Any]) -> dict[str, str]:

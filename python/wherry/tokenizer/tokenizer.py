@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from wherry.models.byte_level import byte_tokenizer_files
+from wherry.models.folder import TOKENIZER_FILES
 
-from .settings import TOKENIZER_FILES, Files, read_settings
+from .settings import Files, read_settings
 from .stream import encode_stream
 
 Message = Mapping[str, Any]

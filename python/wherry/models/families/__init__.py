@@ -1,22 +1,61 @@
-"""The model families, by the `model_type` of their config.json."""
+"""The model families. Each file here is one, and is named for the `model_type` in config.json."""
 
 from __future__ import annotations
 
+import importlib
 import os
+import re
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from wherry._io.files import read_json
 from wherry.models.config import ModelConfig
-from wherry.models.families import gpt2, llama, qwen2, qwen3
+from wherry.models.family import Family, TokenizerRules
+from wherry.models.rope import check_rope
 from wherry.models.settings import Settings, UnsupportedModelError
 
-FAMILIES = {
-    "gpt2": gpt2.FAMILY,
-    "llama": llama.FAMILY,
-    "qwen2": qwen2.FAMILY,
-    "qwen3": qwen3.FAMILY,
+FAMILIES: dict[str, Family] = {
+    path.stem: importlib.import_module(f"{__name__}.{path.stem}").FAMILY
+    for path in sorted(Path(__file__).parent.glob("[a-z]*.py"))
 }
+_NAMES = {kind: name for name, family in FAMILIES.items() for kind in (name, *family.aliases)}
+_EXPERTS = re.compile(r"(num|n)_(local_|routed_)?experts|enable_moe_block")
+
+
+def _refuse_experts(raw: dict[str, Any], where: str) -> None:
+    text = raw.get("text_config")
+    for key, value in (raw | text if isinstance(text, dict) else raw).items():
+        if _EXPERTS.fullmatch(key) and value and (value is True or value != 1):
+            raise UnsupportedModelError(
+                f"{where}: this is a mixture of experts ({key} is {value!r:.20}), and wherry "
+                "trains dense models only. Use a dense model of the same family."
+            )
+
+
+def config_from(raw: dict[str, Any], where: str) -> ModelConfig:
+    """Checks what a config.json holds, and refuses a model that wherry would compute wrongly."""
+    _refuse_experts(raw, where)
+    kind = raw.get("model_type")
+    if not isinstance(kind, str) or kind not in _NAMES:
+        raise UnsupportedModelError(
+            f"{where}: unknown architecture: model_type is {kind!r:.80}, "
+            f"and wherry supports {', '.join(FAMILIES)}"
+        )
+    family, settings = FAMILIES[_NAMES[kind]], Settings(raw, where)
+    for key in ("quantization_config", "quantization", "compression_config"):
+        if raw.get(key):
+            settings.unsupported(key, "the weights are quantized. Use the unquantized release.")
+    names = settings.get("architectures", [])
+    known = [name.lower() for name in family.architectures]
+    if not isinstance(names, list) or any(str(name).lower() not in known for name in names):
+        settings.unsupported("architectures", f"it trains {family.architectures[0]}")
+    config = family.read(settings)
+    settings.refuse_unknown()
+    for own in config.per_layer or [config.layer(0)]:
+        if own.rope is not None:
+            check_rope(own.rope, own.head_dim, where)
+    return replace(config, family=_NAMES[kind], raw=raw)
 
 
 def read_config(folder: str | os.PathLike[str]) -> ModelConfig:
@@ -28,22 +67,14 @@ def read_config(folder: str | os.PathLike[str]) -> ModelConfig:
                 f"{folder} holds a LoRA adapter, not a model. Name its base or the merged model."
             )
         raise FileNotFoundError(f"{folder} is not a model folder: it has no config.json")
-    raw = read_json(path)
-    settings = Settings(raw, str(path))
-    kind = raw.get("model_type")
-    if not isinstance(kind, str) or kind not in FAMILIES:
-        raise UnsupportedModelError(
-            f"{path}: unknown architecture: model_type is {kind!r}, "
-            f"and wherry supports {', '.join(FAMILIES)}"
-        )
-    family = FAMILIES[kind]
-    for key in ("quantization_config", "quantization", "compression_config"):
-        if raw.get(key):
-            settings.unsupported(key, "the weights are quantized. Use the unquantized release.")
-    names = settings.get("architectures", [])
-    known = [name.lower() for name in family.architectures]
-    if not isinstance(names, list) or any(str(name).lower() not in known for name in names):
-        settings.unsupported("architectures", f"it trains {family.architectures[0]}")
-    config = family.read(settings)
-    settings.refuse_unknown()
-    return replace(config, family=kind, raw=raw)
+    return config_from(read_json(path), str(path))
+
+
+def tokenizer_rules(model_type: str, named: str) -> TokenizerRules:
+    """Those of the class that transformers takes for a folder that names the class `named`."""
+    own = FAMILIES[_NAMES[model_type]].tokenizer if model_type in _NAMES else None
+    if own is not None and (own.applies == "always" or (own.applies == "default" and not named)):
+        return own
+    name = named.removesuffix("Fast")
+    known = (family.tokenizer for family in FAMILIES.values() if family.tokenizer)
+    return next((rules for rules in known if rules.name == name), TokenizerRules(name))

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import Any
+
 import wherry
 from wherry import Tensor, nn
-from wherry.models.base import Family, LanguageModel
-from wherry.models.cache import KVCache
+from wherry.models.base import LanguageModel
 from wherry.models.config import MAX_LAYERS, ModelConfig
-from wherry.models.layers import ACTIVATIONS, Norm, Projection, Table, attend, drop
+from wherry.models.context import Context
+from wherry.models.family import Family, TokenizerRules
+from wherry.models.layers import ACTIVATIONS, Norm, Projection, Table, drop
 from wherry.models.settings import Settings
 
 
@@ -51,14 +55,9 @@ class Attention(nn.Module):
         self.c_attn = Projection(config.width, 3 * config.width, dtype, True, transposed=True)
         self.c_proj = Projection(config.width, config.width, dtype, True, transposed=True)
 
-    def forward(self, x: Tensor, cache: KVCache | None) -> Tensor:
-        batch, length, width = x.shape
-        q, k, v = (
-            part.view(batch, length, self.config.heads, -1).transpose(1, 2)
-            for part in self.c_attn(x).split(width, dim=2)
-        )
-        dropout = self.config.attention_dropout if self.training else 0.0
-        mixed = attend(q, k, v, dropout=dropout, cache=cache, layer=self.layer, scale=self.scale)
+    def forward(self, x: Tensor, context: Context) -> Tensor:
+        q, k, v = self.c_attn(x).split(self.config.width, dim=2)
+        mixed = context.attend(self.layer, context.at_queries(q), k, v, self.scale)
         return drop(self.c_proj(mixed), self.config.residual_dropout, self.training)
 
 
@@ -82,8 +81,8 @@ class Block(nn.Module):
         self.ln_2 = Norm(config.width, config.norm_eps, centered=True)
         self.mlp = MLP(config, dtype)
 
-    def forward(self, x: Tensor, cache: KVCache | None) -> Tensor:
-        x = x + self.attn(self.ln_1(x), cache)
+    def forward(self, x: Tensor, context: Context) -> Tensor:
+        x = context.at_queries(x) + self.attn(self.ln_1(x), context)
         result: Tensor = x + self.mlp(self.ln_2(x))
         return result
 
@@ -97,12 +96,10 @@ class Transformer(nn.Module):
         self.h = nn.ModuleList(Block(config, dtype, layer) for layer in range(config.layers))
         self.ln_f = Norm(config.width, config.norm_eps, centered=True)
 
-    def forward(self, tokens: Tensor, positions: Tensor, cache: KVCache | None) -> Tensor:
-        x = self.wte(tokens) + self.wpe(positions)
+    def forward(self, tokens: Tensor, context: Context) -> Tensor:
+        x = self.wte(tokens) + self.wpe(context.positions)
         x = drop(x, self.config.embedding_dropout, self.training)
-        for block in self.h:
-            x = block(x, cache)
-        result: Tensor = self.ln_f(x)
+        result: Tensor = self.ln_f(context.through(self.h, x))
         return result
 
 
@@ -115,9 +112,18 @@ class GPT2(LanguageModel):
         self.transformer = Transformer(config, dtype)
         self.add_head(self.transformer.wte.weight)
 
-    def features(self, tokens: Tensor, positions: Tensor, cache: KVCache | None) -> Tensor:
-        result: Tensor = self.transformer(tokens, positions, cache)
-        return result
+
+def split_text(backend: Any, config: Mapping[str, Any], byte_level: bool) -> None:
+    from tokenizers import pre_tokenizers
+
+    if byte_level:
+        space = bool(config.get("add_prefix_space"))
+        backend.normalizer = None
+        backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=space)
+        backend.model.ignore_merges = False
 
 
-FAMILY = Family(("GPT2LMHeadModel", "GPT2Model"), read, GPT2)
+_TOKENS = dict.fromkeys(("bos_token", "eos_token", "unk_token"), "<|endoftext|>")
+TOKENIZER = TokenizerRules("GPT2Tokenizer", "default", _TOKENS, split_text)
+
+FAMILY = Family(("GPT2LMHeadModel", "GPT2Model"), read, GPT2, tokenizer=TOKENIZER)

@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
-from wherry.models.base import Family
 from wherry.models.config import ModelConfig
-from wherry.models.families.llama import Llama, read_decoder
+from wherry.models.decoder import DecoderModel, read_decoder
+from wherry.models.family import Family, TokenizerRules
 from wherry.models.settings import Settings
+
+SPLIT = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*"
+    r"|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
 
 
 def read_qwen(settings: Settings, head_dim: int | None = None) -> ModelConfig:
@@ -30,4 +38,22 @@ def read(settings: Settings) -> ModelConfig:
     return replace(read_qwen(settings), qkv_bias=True)
 
 
-FAMILY = Family(("Qwen2ForCausalLM", "Qwen2Model"), read, Llama)
+def split_text(pattern: str, backend: Any, config: Mapping[str, Any], byte_level: bool) -> None:
+    from tokenizers import Regex, normalizers, pre_tokenizers
+
+    if byte_level:
+        space = bool(config.get("add_prefix_space"))
+        backend.normalizer = normalizers.NFC()
+        backend.pre_tokenizer = pre_tokenizers.Sequence(
+            [
+                pre_tokenizers.Split(Regex(pattern), "isolated"),
+                pre_tokenizers.ByteLevel(add_prefix_space=space, use_regex=False),
+            ]
+        )
+        backend.model.ignore_merges = False
+
+
+_TOKENS = dict.fromkeys(("eos_token", "pad_token", "unk_token"), "<|endoftext|>")
+TOKENIZER = TokenizerRules("Qwen2Tokenizer", "always", _TOKENS, partial(split_text, SPLIT))
+
+FAMILY = Family(("Qwen2ForCausalLM", "Qwen2Model"), read, DecoderModel, tokenizer=TOKENIZER)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from wherry.models.base import Family
 from wherry.models.config import ModelConfig
-from wherry.models.families.llama import Llama
-from wherry.models.families.qwen2 import read_qwen
+from wherry.models.decoder import DecoderModel
+from wherry.models.families.qwen2 import TOKENIZER, read_qwen
+from wherry.models.family import Family
 from wherry.models.settings import Settings
 
 
@@ -16,4 +16,4 @@ def read(settings: Settings) -> ModelConfig:
     return replace(read_qwen(settings, head_dim=128), qk_norm=True, qkv_bias=bias, output_bias=bias)
 
 
-FAMILY = Family(("Qwen3ForCausalLM", "Qwen3Model"), read, Llama)
+FAMILY = Family(("Qwen3ForCausalLM", "Qwen3Model"), read, DecoderModel, tokenizer=replace(TOKENIZER, applies="default"),)
