@@ -9,8 +9,8 @@ import tokenizers
 from tokenizers import Regex, decoders, models, normalizers, pre_tokenizers, processors, trainers
 
 from wherry.finetune.data import DataOptions, prepare
+from wherry.models.families.qwen2 import SPLIT as QWEN2_SPLIT
 from wherry.tokenizer import Tokenizer
-from wherry.tokenizer.backend import QWEN2_SPLIT
 
 CORPUS = [topics[name] for name in sorted(topics)[:12]] + ["a" * 64, "12 345 6789 " * 40] * 9
 

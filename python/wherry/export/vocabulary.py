@@ -7,8 +7,9 @@ from typing import Any
 import gguf
 from gguf import TokenType
 
+from wherry.models.families.qwen2 import SPLIT as QWEN2_SPLIT
 from wherry.tokenizer import Tokenizer
-from wherry.tokenizer.backend import QWEN2_SPLIT, is_byte_level, steps
+from wherry.tokenizer.backend import is_byte_level, steps
 
 # llama.cpp has the ways of splitting text built in, and a file names one.
 _SPLITTERS = {

@@ -22,7 +22,7 @@ Rotation = tuple[Tensor, Tensor]
 class Tree(NamedTuple):
     """Examples in one row, depth first. Every field is int64 [tokens].
 
-    Token j sees token i when i <= j < ends[i]. In an encoder, tokens with equal ends see each other.
+    Token j sees token i when i <= j < ends[i]. In an encoder, it sees all with its own end.
     """
 
     tokens: Tensor
@@ -62,7 +62,10 @@ class Rotary(nn.Module):
             if rope.long_after is not None:
                 frequencies = both.index_select(0, _in_long_text(positions, rope.long_after).long())
             angles = positions.float().unsqueeze(1) * frequencies
-            tables[index] = scaled(angles.cos(), rope.amplitude), scaled(angles.sin(), rope.amplitude)
+            tables[index] = (
+                scaled(angles.cos(), rope.amplitude),
+                scaled(angles.sin(), rope.amplitude),
+            )
         return [tables.get(first) for first in self.firsts]
 
 

@@ -16,4 +16,9 @@ def read(settings: Settings) -> ModelConfig:
     return replace(read_qwen(settings, head_dim=128), qk_norm=True, qkv_bias=bias, output_bias=bias)
 
 
-FAMILY = Family(("Qwen3ForCausalLM", "Qwen3Model"), read, DecoderModel, tokenizer=replace(TOKENIZER, applies="default"),)
+FAMILY = Family(
+    ("Qwen3ForCausalLM", "Qwen3Model"),
+    read,
+    DecoderModel,
+    tokenizer=replace(TOKENIZER, applies="default"),
+)
