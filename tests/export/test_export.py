@@ -1,18 +1,20 @@
 import json
 import shutil
-import subprocess
 
 import gguf
 import numpy as np
 import pytest
 import torch
+from support.llama_cpp import llama_cpp_logits, llama_cpp_text, needs_llama_cpp
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from wherry.cli import main
 from wherry.export import export_gguf
+from wherry.generation import generate
+from wherry.models import from_pretrained
+from wherry.tokenizer import Tokenizer
 
 TEXT = "The value's  12345 names,\n\n in Zürich 日本: a target list is assigned to each of them."
-needs_llama_cpp = pytest.mark.skipif(not shutil.which("llama-debug"), reason="needs llama.cpp")
 
 
 def logits(folder, ids, **options):
@@ -36,14 +38,11 @@ def logits(folder, ids, **options):
 def test_llama_cpp_gives_the_tokens_and_logits_of_transformers(model_folder, tmp_path, name, dtype):
     folder = model_folder(name, dtype)
     path, _ = export_gguf(folder, tmp_path / "m.gguf")
-    command = ["llama-debug", "-m", path, "-p", TEXT, "-t", "1", "-c", "256", "--no-warmup"]
-    command += ["-fa", "off", "-ctk", "f32", "-ctv", "f32"]
-    subprocess.run([*command, "--save-logits", "--logits-output-dir", tmp_path], check=True)
+    tokens, theirs = llama_cpp_logits(path, TEXT)
     ids = AutoTokenizer.from_pretrained(folder)(TEXT).input_ids
-    assert np.fromfile(tmp_path / "llamacpp-m-tokens.bin", np.int32).tolist() == ids
+    assert tokens == ids
     # llama.cpp computes GELU from a float16 table, and rounds activations to the weights' dtype.
     tolerance = 0.15 if dtype == "bfloat16" else 0.02 if name == "gpt2" else 1e-3
-    theirs = np.fromfile(tmp_path / "llamacpp-m.bin", np.float32)
     np.testing.assert_allclose(theirs, logits(folder, ids), atol=tolerance)
 
 
@@ -112,3 +111,11 @@ def test_what_llama_cpp_would_run_differently_is_refused(model_folder, tmp_path)
     with pytest.raises(ValueError, match=r"cannot split text by \['x\+'\]"):
         export_gguf(folder, tmp_path / "out" / "m.gguf")
     assert not (tmp_path / "out").exists()
+
+
+@needs_llama_cpp
+def test_llama_cpp_continues_a_text_as_wherry_does(model_folder, tmp_path):
+    folder = model_folder("qwen3")
+    path, _ = export_gguf(folder, tmp_path / "m.gguf")
+    ours = generate(from_pretrained(folder), Tokenizer(folder), TEXT, max_tokens=12, raw=True)
+    assert llama_cpp_text(path, TEXT, 12) == "".join(ours)

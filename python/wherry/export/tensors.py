@@ -10,8 +10,9 @@ import gguf
 
 import wherry
 from wherry import Tensor
-from wherry.export.architecture import ARCHITECTURES, rope_divisors
 from wherry.models import ModelConfig, Weights
+from wherry.models.gguf.description import Layout
+from wherry.models.gguf.names import places
 
 _KINDS = {
     wherry.float32: gguf.GGMLQuantizationType.F32,
@@ -42,35 +43,22 @@ class Outgoing:
             file.write(block.to(self.dtype).contiguous().view(-1).view(wherry.uint8).numpy().data)
 
 
-def _transposed(weights: Weights, name: str) -> list[Tensor]:
-    return [weights.read(name).t()]
-
-
-def _interleaved(weights: Weights, name: str, head_dim: int) -> list[Tensor]:
-    """transformers rotates channel i with i + head_dim / 2; llama.cpp's Llama, 2i with 2i + 1."""
-    tensor = weights.read(name)
-    return [tensor.view(tensor.shape[0] // head_dim, 2, head_dim // 2, -1).transpose(1, 2)]
+def _arranged(weights: Weights, name: str, layout: Layout) -> Iterable[Tensor]:
+    return weights.chunks(name) if layout.is_plain else [layout.to_file(weights.read(name))]
 
 
 def outgoing_tensors(
     config: ModelConfig, weights: Weights, stored_names: dict[str, str]
 ) -> Iterator[Outgoing]:
     """`stored_names` gives each parameter's name in the files. A tied head is not among them."""
-    names = gguf.get_tensor_name_map(ARCHITECTURES[config.family], config.layers)
-    for name, stored in stored_names.items():
-        target = names.get_name(name, try_suffixes=(".weight", ".bias"))
-        if target is None:
-            raise ValueError(f"cannot export {name}: llama.cpp has no such tensor")
-        entry, layer = weights.entries[stored], target.split(".")[-2]
-        shape = entry.shape
-        arrange: Callable[[], Iterable[Tensor]] = functools.partial(weights.chunks, stored)
-        if config.family == "gpt2" and target.startswith("blk.") and len(shape) == 2:
-            shape, arrange = shape[::-1], functools.partial(_transposed, weights, stored)
-        elif config.family == "llama" and layer in ("attn_q", "attn_k"):
-            arrange = functools.partial(_interleaved, weights, stored, config.head_dim)
-        # llama.cpp adds and scales only by float32.
-        narrow = len(shape) == 2 and layer != "position_embd" and entry.dtype in _KINDS
-        yield Outgoing(target, shape, entry.dtype if narrow else wherry.float32, arrange)
-    if divisors := rope_divisors(config):
-        table = wherry.tensor(divisors)
-        yield Outgoing("rope_freqs.weight", (len(divisors),), wherry.float32, lambda: [table])
+    for name, place in places(config).items():
+        stored, layout = stored_names[name], place.layout
+        dtype = weights.entries[stored].dtype
+        narrow = len(place.shape) == 2 and not layout.float32 and dtype in _KINDS
+        blocks = functools.partial(_arranged, weights, stored, layout)
+        shape = layout.shape(place.shape)
+        yield Outgoing(place.name, shape, dtype if narrow else wherry.float32, blocks)
+
+
+def table(name: str, values: list[float]) -> Outgoing:
+    return Outgoing(name, (len(values),), wherry.float32, lambda: [wherry.tensor(values)])

@@ -7,17 +7,10 @@ from typing import Any
 import gguf
 from gguf import TokenType
 
-from wherry.models.families.qwen2 import SPLIT as QWEN2_SPLIT
+from wherry.models.gguf.splitters import SPLITTERS
 from wherry.tokenizer import Tokenizer
 from wherry.tokenizer.backend import is_byte_level, steps
 
-# llama.cpp has the ways of splitting text built in, and a file names one.
-_SPLITTERS = {
-    ("ByteLevel",): "gpt-2",
-    ("Digits", "ByteLevel"): "smollm",
-    (QWEN2_SPLIT,): "qwen2",
-    (QWEN2_SPLIT.replace(r"|\p{N}|", r"|\p{N}{1,3}|"),): "llama-bpe",
-}
 # llama.cpp refuses an empty list of merges. This one joins two 0xFF bytes, which UTF-8 never has.
 _NO_MERGES = [["ÿ", "ÿ"]]
 _BYTE = re.compile("<0x[0-9A-F]{2}>")
@@ -33,9 +26,10 @@ def _splitter(backend: Any) -> str:
         elif step.get("use_regex", True):
             found.append(step["type"])
     found += [step["type"] for step in steps(backend.normalizer) if step["type"] != "NFC"]
-    if tuple(found) not in _SPLITTERS:
-        raise ValueError(f"cannot export the tokenizer: llama.cpp cannot split text by {found}")
-    return _SPLITTERS[tuple(found)]
+    for splitter in SPLITTERS:
+        if splitter.steps == tuple(found):
+            return splitter.names[0]
+    raise ValueError(f"cannot export the tokenizer: llama.cpp cannot split text by {found}")
 
 
 def _add_sentencepiece(

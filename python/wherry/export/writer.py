@@ -8,11 +8,12 @@ import gguf
 import numpy as np
 
 from wherry._io.files import replacing
-from wherry.export.architecture import ARCHITECTURES, add_architecture, check_architecture
+from wherry.export.architecture import add_architecture
 from wherry.export.modelfile import HEADER, modelfile_text
-from wherry.export.tensors import Outgoing, outgoing_tensors
+from wherry.export.tensors import Outgoing, outgoing_tensors, table
 from wherry.export.vocabulary import add_vocabulary
 from wherry.models import open_weights
+from wherry.models.gguf.names import description_of
 from wherry.models.loading import outline, stored_names
 from wherry.models.source import Source
 from wherry.tokenizer import Tokenizer
@@ -68,17 +69,16 @@ def export_gguf(
 
     source = Source(name_or_folder)
     config, tokenizer = source.config, Tokenizer(source.folder)
-    check_architecture(config)
-    writer = gguf.GGUFWriter(None, gguf.MODEL_ARCH_NAMES[ARCHITECTURES[config.family]])
+    writer = gguf.GGUFWriter(None, description_of(config).architecture)
     writer.add_name(Path(source.name).name)
-    add_architecture(writer, config)
+    tables = [table(*item) for item in add_architecture(writer, config).items()]
     add_vocabulary(writer, tokenizer, config.vocab_size)
     text = modelfile_text(tokenizer, path.name, config.context)
     names = stored_names(outline(source))
 
     path.parent.mkdir(parents=True, exist_ok=True)
     with open_weights(source.download()) as weights:
-        _write(writer, list(outgoing_tensors(config, weights, names)), path)
+        _write(writer, [*outgoing_tensors(config, weights, names), *tables], path)
     with replacing(modelfile) as out:
         out.write(text.encode())
     return path, modelfile

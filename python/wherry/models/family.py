@@ -9,6 +9,7 @@ from typing import Any, Literal
 import wherry
 from wherry.models.base import LanguageModel
 from wherry.models.config import ModelConfig
+from wherry.models.gguf.description import Gguf
 from wherry.models.settings import Settings
 
 
@@ -40,3 +41,4 @@ class Family:
     #: Values of `model_type` other than the name of the family's file.
     aliases: tuple[str, ...] = ()
     tokenizer: TokenizerRules | None = None
+    gguf: Gguf | None = None

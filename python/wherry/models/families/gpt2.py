@@ -11,6 +11,8 @@ from wherry.models.base import LanguageModel
 from wherry.models.config import MAX_LAYERS, ModelConfig
 from wherry.models.context import Context
 from wherry.models.family import Family, TokenizerRules
+from wherry.models.gguf.decoders import TANH_GELU, size_metadata, size_settings
+from wherry.models.gguf.description import Gguf, Layout, Metadata, Shapes, refuse
 from wherry.models.layers import ACTIVATIONS, Norm, Projection, Table, drop
 from wherry.models.settings import Settings
 
@@ -123,7 +125,25 @@ def split_text(backend: Any, config: Mapping[str, Any], byte_level: bool) -> Non
         backend.model.ignore_merges = False
 
 
+def to_gguf(config: ModelConfig) -> Metadata:
+    refuse(config, {"its attention scale": config.scale_by_depth or not config.scale_by_head_dim})
+    return size_metadata(config, TANH_GELU) | {"attention.layer_norm_epsilon": config.norm_eps}
+
+
+def from_gguf(header: Settings, shapes: Shapes) -> dict[str, Any]:
+    return size_settings(header, shapes) | {
+        "n_inner": header.count("feed_forward_length", 0),
+        "layer_norm_epsilon": header.number("attention.layer_norm_epsilon"),
+    }
+
+
+def gguf_layout(config: ModelConfig, name: str) -> Layout:
+    matrix = name.startswith("blk.") and name.endswith(".weight") and "_norm" not in name
+    return Layout(transposed=matrix, float32=name == "position_embd.weight")
+
+
+GGUF = Gguf("gpt2", to_gguf, from_gguf, gguf_layout)
 _TOKENS = dict.fromkeys(("bos_token", "eos_token", "unk_token"), "<|endoftext|>")
 TOKENIZER = TokenizerRules("GPT2Tokenizer", "default", _TOKENS, split_text)
 
-FAMILY = Family(("GPT2LMHeadModel", "GPT2Model"), read, GPT2, tokenizer=TOKENIZER)
+FAMILY = Family(("GPT2LMHeadModel", "GPT2Model"), read, GPT2, tokenizer=TOKENIZER, gguf=GGUF)

@@ -10,6 +10,8 @@ from typing import Any
 from wherry.models.config import ModelConfig
 from wherry.models.decoder import DecoderModel, read_decoder
 from wherry.models.family import Family, TokenizerRules
+from wherry.models.gguf.decoders import decoder_metadata, decoder_settings
+from wherry.models.gguf.description import Gguf, Metadata, refuse
 from wherry.models.settings import Settings
 
 SPLIT = (
@@ -53,7 +55,15 @@ def split_text(pattern: str, backend: Any, config: Mapping[str, Any], byte_level
         backend.model.ignore_merges = False
 
 
+def to_gguf(config: ModelConfig) -> Metadata:
+    refuse(config, {"its head_dim": config.head_dim * config.heads != config.width})
+    return decoder_metadata(config)
+
+
+GGUF = Gguf("qwen2", to_gguf, decoder_settings)
 _TOKENS = dict.fromkeys(("eos_token", "pad_token", "unk_token"), "<|endoftext|>")
 TOKENIZER = TokenizerRules("Qwen2Tokenizer", "always", _TOKENS, partial(split_text, SPLIT))
 
-FAMILY = Family(("Qwen2ForCausalLM", "Qwen2Model"), read, DecoderModel, tokenizer=TOKENIZER)
+FAMILY = Family(
+    ("Qwen2ForCausalLM", "Qwen2Model"), read, DecoderModel, tokenizer=TOKENIZER, gguf=GGUF
+)

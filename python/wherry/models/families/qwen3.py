@@ -8,6 +8,8 @@ from wherry.models.config import ModelConfig
 from wherry.models.decoder import DecoderModel
 from wherry.models.families.qwen2 import TOKENIZER, read_qwen
 from wherry.models.family import Family
+from wherry.models.gguf.decoders import decoder_metadata, decoder_settings
+from wherry.models.gguf.description import Gguf, Metadata, refuse
 from wherry.models.settings import Settings
 
 
@@ -16,9 +18,15 @@ def read(settings: Settings) -> ModelConfig:
     return replace(read_qwen(settings, head_dim=128), qk_norm=True, qkv_bias=bias, output_bias=bias)
 
 
+def to_gguf(config: ModelConfig) -> Metadata:
+    refuse(config, {"its attention biases": config.qkv_bias})
+    return decoder_metadata(config)
+
+
 FAMILY = Family(
     ("Qwen3ForCausalLM", "Qwen3Model"),
     read,
     DecoderModel,
     tokenizer=replace(TOKENIZER, applies="default"),
+    gguf=Gguf("qwen3", to_gguf, decoder_settings),
 )
