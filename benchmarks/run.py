@@ -1,6 +1,8 @@
 #!/usr/bin/env python3
 """Measures wherry and its peers, and writes the tables and the plot of docs/performance.md.
 
+It ends by printing each target beside its measurement.
+
     run.py                                    everything
     run.py 'gpt2/wherry/*' gpt2/torch/eager   some runs; --list shows them all
     run.py --report                           only rewrite the page from the saved results
@@ -20,9 +22,8 @@ import sys
 import time
 from pathlib import Path
 
-import report
-import results as saved
-import suite
+from harness import report, suite
+from harness import results as saved
 
 HERE = Path(__file__).resolve().parent
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
@@ -56,11 +57,12 @@ def last_error(done):
 def measure(name, args):
     run = suite.RUNS[name]
     is_peer = run.env["FRAMEWORK"] in ("jax", "paddle")
-    command = [args.peer_python if is_peer else sys.executable, str(HERE / run.script)]
+    command = [args.peer_python if is_peer else sys.executable, "-m", f"harness.{run.script}"]
     command += [str(args.scratch) if word == suite.SCRATCH else word for word in run.arguments]
     if args.steps and not name.startswith("mlp/"):
         command += ["--steps", str(args.steps)]
     env = {**os.environ, **dict.fromkeys(THREAD_VARIABLES, str(args.threads)), **run.env}
+    env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(HERE), env.get("PYTHONPATH")]))
     start = time.time()
     try:
         done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=args.limit)
@@ -123,7 +125,7 @@ def main():
         return
     results = saved.load(args.results) if args.report else measure_all(names, args)
     report.write(results, args.page)
-    print(f"wrote {args.page}")
+    print(f"{report.targets(results)}\n\nwrote {args.page}")
 
 
 if __name__ == "__main__":

@@ -1,8 +1,7 @@
-#!/usr/bin/env python3
 """Trains one reference workload in this process and prints one line of JSON.
 
-    FRAMEWORK=torch  measure.py gpt2 eager | compile | checkpoint | tuned
-    FRAMEWORK=wherry measure.py gpt2 eager | static [--memory 2GiB] [--offload DIR]
+    FRAMEWORK=torch  python -m harness.measure gpt2 eager | compile | checkpoint | tuned
+    FRAMEWORK=wherry python -m harness.measure gpt2 eager | static [--memory 2GiB] [--offload DIR]
 
 peak_mib is the kernel's high-water mark for the whole process, imports included.
 step_s is the median of the steps after the first; first_s holds tracing and compiling.
@@ -13,17 +12,17 @@ fused optimizer run from gradient hooks.
 import contextlib
 import functools
 
-import models
-import workloads
-from models import F, T
+from harness import workloads
+from models import reference
+from models.reference import F, T
 
 MODES = ["eager", "static", "compile", "checkpoint", "tuned"]
 
 
 def make_model(args):
     if args.workload == "gpt2":
-        return models.GPT2(**workloads.gpt2_size(args))
-    return models.ResNet18() if args.workload == "resnet18" else models.mlp()
+        return reference.GPT2(**workloads.gpt2_size(args))
+    return reference.ResNet18() if args.workload == "resnet18" else reference.mlp()
 
 
 def optimizer_for(args):
@@ -63,7 +62,7 @@ def tuned_step(model, loss_of, make_optimizer):
         return sum(recomputed(chunk_loss)(*chunk) for chunk in chunks) / len(targets)
 
     def step(inputs, targets):
-        loss = (chunked_loss if isinstance(model, models.GPT2) else loss_of)(inputs, targets)
+        loss = (chunked_loss if isinstance(model, reference.GPT2) else loss_of)(inputs, targets)
         loss.backward()
         return loss
 
@@ -104,6 +103,7 @@ def parse_arguments(argv=None):
     parser.add_argument("--offload")
     parser.add_argument("--bf16", action="store_true", help="run the forward pass under autocast")
     parser.add_argument("--adamw8bit", action="store_true", help="keep AdamW's moments in 8 bits")
+    parser.add_argument("--precision", default="highest", help="of float32 matrix products")
     args = parser.parse_args(argv)
     if args.mode != "static" and (args.memory or args.offload):
         parser.error("--memory and --offload need the mode static")
@@ -116,9 +116,10 @@ def parse_arguments(argv=None):
 
 def main():
     args = parse_arguments()
+    T.set_float32_matmul_precision(args.precision)
     with T.disk(args.offload) if args.offload else contextlib.nullcontext():
         model = make_model(args)
-    step = build_step(args, models.initialize(model))
+    step = build_step(args, reference.initialize(model))
     batch = [T.from_numpy(array) for array in workloads.make_batch(args)]
     if args.mode == "static":
         step = T.to_static(step, memory=args.memory, offload=args.offload)

@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """The main job on one side, as one line of JSON: `wherry finetune`, or transformers with PEFT.
 
 Both sides get the same batches of the built-in text, in float32, with the same learning rates,
@@ -14,7 +13,8 @@ import time
 from pathlib import Path
 
 import numpy as np
-import workloads
+
+from harness import workloads
 
 LR = 1e-4
 
@@ -29,7 +29,7 @@ def run_wherry(args, folder):
         "steps": args.steps,
         "lr": LR,
     }
-    options.update(warmup=0, clip=1, dropout=0, seed=0, out=folder / "out")
+    options.update(warmup=0, clip=1, dropout=0, seed=0, precision="fp32", out=folder / "out")
     options.update(lora=args.lora, memory=args.memory, offload=args.offload)
     flags = [f"--{name}={value}" for name, value in options.items() if value is not None]
     command = [sys.executable, "-m", "wherry", "finetune", "--json", "--held-out=0", *flags]

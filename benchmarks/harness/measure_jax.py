@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """The reference workloads in JAX, with the whole step under jit and its state donated."""
 
 import functools
@@ -6,8 +5,9 @@ import itertools
 
 import jax
 import jax.numpy as jnp
-import workloads
-from workloads import RESNET_WIDTHS
+
+from harness import workloads
+from harness.workloads import RESNET_WIDTHS
 
 weights = workloads.Weights()
 

@@ -1,13 +1,13 @@
-#!/usr/bin/env python3
 """The reference workloads in PaddlePaddle: eager, eager on its oneDNN kernels, or to_static."""
 
 import itertools
 
 import paddle
-import workloads
 from paddle import nn
 from paddle.nn import functional as F
-from workloads import RESNET_WIDTHS
+
+from harness import workloads
+from harness.workloads import RESNET_WIDTHS
 
 weights = workloads.Weights()
 

@@ -7,19 +7,17 @@ A table whose marks are missing is added at the end.
 import fnmatch
 import re
 
-import results as saved
-import suite
+from harness import results as saved
+from harness import suite
 
 NAMES = {"torch": "PyTorch", "paddle": "Paddle", "jax": "JAX"}
 TITLES = {
     "machine": "Machine",
-    "targets": "Targets",
     "plot": "Step time against memory",
     "gpt2": "GPT-2 124M, batch 8 x 512",
     "resnet18": "ResNet-18, batch 64",
     "mlp": "A small MLP",
     "bf16": "GPT-2 in bfloat16",
-    "avx2": "GPT-2 held to AVX2",
     "finetune": "Fine-tuning a 135M Llama, batch 8 x 512",
     "finetune-lora": "The same with LoRA",
     "finetune-small": "LoRA at batch 4 x 512",
@@ -105,8 +103,13 @@ def scaling(rows):
     return table(["size", "peak memory", "step", "time", "arithmetic"], lines)
 
 
-def targets(rows):
-    lines = []
+def combined(results):
+    runs = results["runs"]
+    return {name: saved.combine(runs[name]) for name in suite.RUNS if name in runs}
+
+
+def targets(results):
+    rows, lines = combined(results), []
     for target in suite.TARGETS:
         if target.run not in rows:
             continue
@@ -140,15 +143,13 @@ def machine(results, rows):
 
 
 def write(results, page):
-    rows = {
-        name: saved.combine(results["runs"][name]) for name in suite.RUNS if name in results["runs"]
-    }
+    rows = combined(results)
     if not rows:
         raise SystemExit("there are no results to report")
-    sections = {"machine": machine(results, rows), "targets": targets(rows)}
+    sections = {"machine": machine(results, rows)}
     points = {label(name): row for name, row in working(group_of(rows, "gpt2")).items()}
     if points:
-        import plot
+        from harness import plot
 
         plot.draw(points, page.with_name("step-time.svg"))
         sections["plot"] = (

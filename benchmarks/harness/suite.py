@@ -24,11 +24,11 @@ RUNS: dict[str, Run] = {}
 
 def add(name, arguments, env=None):
     group, framework, _ = name.split("/")
-    script = "measure.py"
+    script = "measure"
     if group.startswith("finetune"):
-        script = "measure_finetune.py"
+        script = "measure_finetune"
     elif framework in ("jax", "paddle"):
-        script = f"measure_{framework}.py"
+        script = f"measure_{framework}"
     RUNS[name] = Run(script, arguments.split(), {"FRAMEWORK": framework, **(env or {})})
 
 
@@ -61,6 +61,7 @@ for workload, budgets, offloaded in [
     add(f"{workload}/jax/jit", f"{workload} jit")
 
 add("gpt2/wherry/1350MiB-adamw8bit", "gpt2 static --memory 1350MiB --adamw8bit")
+add("gpt2/wherry/static-int16", "gpt2 static --precision high")
 add("bf16/wherry/static", "gpt2 static --bf16")
 add("bf16/torch/eager", "gpt2 eager --bf16")
 add("avx2/wherry/static", "gpt2 static", AVX2)
@@ -97,6 +98,7 @@ TARGETS = [
     Target("gpt2/wherry/static", "peak_mib", 3700),
     Target("gpt2/wherry/static", "step_s", 1.0, "gpt2/wherry/eager"),
     Target("gpt2/wherry/static", "step_s", 0.8, f"gpt2/{BEST_PEER}"),
+    Target("gpt2/wherry/static-int16", "step_s", 1 / 1.3, "gpt2/wherry/static"),
     Target("gpt2/wherry/2GiB", "peak_mib", 2048),
     Target("gpt2/wherry/2GiB", "step_s", 0.95, "gpt2/torch/eager"),
     Target("gpt2/wherry/2GiB", "step_s", 1.25, "gpt2/wherry/static"),

@@ -7,7 +7,8 @@ import itertools
 import math
 
 import numpy as np
-from models import F, T, initialize, nn
+
+from models.reference import F, T, initialize, nn
 
 
 def noise(*shape, seed=1):

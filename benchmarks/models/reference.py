@@ -8,7 +8,7 @@ import importlib
 import itertools
 import os
 
-from workloads import RESNET_WIDTHS, Weights
+from harness.workloads import RESNET_WIDTHS, Weights
 
 T = importlib.import_module(os.environ.get("FRAMEWORK", "wherry"))
 nn = T.nn

@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Measures data-parallel training of the gpt2 workload on this host, and prints Markdown.
 
     distributed.py minimum   each rank's least budget, on 1 rank and on N; it only plans
@@ -18,7 +17,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-import workloads
+from harness import workloads
 
 MIB = 2**20
 HOSTS = (2, 4, 8, 16, 32, 64)
@@ -27,10 +26,9 @@ GIGABITS = (1, 10, 100)
 
 def one_rank(options, size):
     """What each launched process runs."""
-    import measure
-    import models
-    from models import F, T
-
+    from harness import measure
+    from models import reference
+    from models.reference import F, T
     from wherry import _launch
 
     rank, ranks = _launch.rank(), _launch.size()
@@ -42,7 +40,7 @@ def one_rank(options, size):
         T.distributed.init_process_group()
     T.set_num_threads(1)
 
-    model = models.initialize(measure.make_model(size))
+    model = reference.initialize(measure.make_model(size))
     optimizer = T.optim.AdamW(model.parameters(), lr=workloads.ADAMW_LR, fused=True)
     if not ours:
         model = T.nn.parallel.DistributedDataParallel(model)

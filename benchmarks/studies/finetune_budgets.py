@@ -1,6 +1,6 @@
 """Runs `wherry finetune` at full size, and checks each memory budget from outside the process.
 
-    python benchmarks/finetune_budgets.py [CHECK...] [--scratch DIR]
+    benchmarks/study finetune_budgets [CHECK...] [--scratch DIR]
 
 Prints a Markdown table, and exits with 1 if a target is missed. The 1.1B checks need 22 GiB of
 disk in the scratch folder; `default` needs transformers.

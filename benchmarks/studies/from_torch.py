@@ -1,6 +1,6 @@
 """Trains transformers' models in PyTorch, then in wherry with half of PyTorch's peak as the budget.
 
-    python benchmarks/from_torch.py [bert gpt2 ...] [--steps N]
+    benchmarks/study from_torch [bert gpt2 ...] [--steps N]
 
 Each framework runs in a fresh process. wherry's loads the converted model, and never imports
 PyTorch. The batches are large enough that activations are two thirds of PyTorch's peak or more.
@@ -57,13 +57,14 @@ def train(T, model, batch, steps, wrap):
 
 def in_pytorch(name, folder, steps):
     """Measures PyTorch, and only then converts the model, with its first weights."""
-    import hub_models
     import torch
+
+    from models import hub
 
     def fresh():
         torch.manual_seed(0)
-        model = hub_models.make_model(name, WIDTH, LAYERS, LENGTH)
-        return model, hub_models.make_batch(name, BATCH[name], LENGTH)
+        model = hub.make_model(name, WIDTH, LAYERS, LENGTH)
+        return model, hub.make_batch(name, BATCH[name], LENGTH)
 
     result = train(torch, *fresh(), steps, lambda step: step)
     import wherry

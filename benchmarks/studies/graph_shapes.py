@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Trains graphs of several shapes in PyTorch, and then in wherry within half of PyTorch's peak.
 
 Each run has a process of its own. It prints a Markdown table, and fails if a budget is refused or
@@ -12,8 +11,8 @@ import subprocess
 import sys
 import time
 
-import workloads
-from graph_shape_models import SHAPES, T
+from harness import workloads
+from models.graph_shapes import SHAPES, T
 
 
 def measure(shape, steps, batch, memory):

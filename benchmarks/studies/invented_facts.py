@@ -1,6 +1,6 @@
 """Teaches a chat model 200 invented facts, then asks for them in three runtimes.
 
-    python benchmarks/invented_facts.py [--ask N] [--keep DIR] [wherry finetune's options]
+    benchmarks/study invented_facts [--ask N] [--keep DIR] [wherry finetune's options]
 
 An answer counts if it is the trained one exactly, and the model then stops by itself. The facts are
 generated from syllables. llama.cpp is used if `llama-completion` is on the PATH.

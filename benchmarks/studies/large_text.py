@@ -1,6 +1,6 @@
 """The memory and time that tokenizing a large text takes, as one line with no line break.
 
-python benchmarks/large_text.py [--megabytes 100] [--model NAME_OR_FOLDER]
+benchmarks/study large_text [--megabytes 100] [--model NAME_OR_FOLDER]
 """
 
 import argparse

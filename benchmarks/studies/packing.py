@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Times wherry.memory.pack on a folder of problems, and prints a Markdown table.
 
 A problem is a CSV file with the columns lower, upper and size, for buffers that are live on

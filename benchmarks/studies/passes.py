@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Prints Markdown tables of what each pass saves, and of how long planning takes.
 
 It only plans: no weight is touched and no step runs, so it needs little time and memory.
@@ -10,11 +9,9 @@ import tempfile
 import time
 from unittest import mock
 
-import measure
-import models
-import workloads
-
 import wherry
+from harness import measure, workloads
+from models import reference
 from wherry import nn
 
 MIB = 2**20
@@ -31,7 +28,7 @@ def untouched(workload, *options, folder=None):
             stack.enter_context(wherry.disk(folder))
         model = measure.make_model(args)
     return measure.build_step(args, model), [
-        models.T.from_numpy(array) for array in workloads.make_batch(args)
+        reference.T.from_numpy(array) for array in workloads.make_batch(args)
     ]
 
 

@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Measures what the profiler costs, and prints one line of JSON for each check.
 
     profiler.py [overhead] [gpt2] [million]      all three by default; each runs in a fresh process
@@ -21,15 +20,15 @@ import tempfile
 import time
 from pathlib import Path
 
-import workloads
+from harness import workloads
 
 MIB = 2**20
 CHECKS = {"overhead": ["wherry", "torch"], "gpt2": ["wherry"], "million": ["wherry"]}
 
 
 def make_step(*arguments):
-    import measure
-    from models import F, T
+    from harness import measure
+    from models.reference import F, T
 
     args = workloads.make_parser("", ["eager"]).parse_args(arguments)
     model = measure.make_model(args)
@@ -40,7 +39,7 @@ def make_step(*arguments):
 
 
 def everything_on():
-    from models import T
+    from models.reference import T
 
     options = {"record_shapes": True, "profile_memory": True, "with_flops": True}
     # PyTorch's with_stack, which gives lines as wherry always does, would cost it much more.

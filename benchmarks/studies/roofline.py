@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Measures this machine's limits, and each hot kernel's share of them beside PyTorch's.
 
 A kernel's limit is the longer of its arithmetic at the peak rate and its bytes at the bandwidth.

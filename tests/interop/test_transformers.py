@@ -11,7 +11,7 @@ import torch
 from interop_checks import check_training
 
 ROOT = Path(__file__).parents[2]
-MODELS = ROOT / "benchmarks" / "hub_models.py"
+MODELS = ROOT / "benchmarks" / "models" / "hub.py"
 SLOW = ("distilbert", "vit", "llama", "t5", "whisper")
 LENGTH = 16
 
