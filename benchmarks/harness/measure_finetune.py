@@ -49,7 +49,7 @@ def run_wherry(args, folder):
 def write_batches(args):
     """Saves what wherry would train on, from a process of its own."""
     from wherry.finetune.data import Batches, DataOptions, prepare
-    from wherry.finetune.recipe import Schedule
+    from wherry.finetune.planning.recipe import Schedule
     from wherry.models.source import Source
     from wherry.tokenizer import Tokenizer
 

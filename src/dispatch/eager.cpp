@@ -1,7 +1,7 @@
 #include "dispatch/eager.h"
 
 #include "core/storage.h"
-#include "core/system/threads.h"
+#include "core/threads.h"
 #include "core/trace.h"
 
 namespace wherry::dispatch {

@@ -7,7 +7,7 @@
 
 #include "core/storage.h"
 #include "core/system/process.h"
-#include "core/system/threads.h"
+#include "core/threads.h"
 #include "dispatch/dispatch.h"
 #include "dispatch/recorder.h"
 #include "python/bindings.h"

@@ -3,7 +3,7 @@
 
 #include "api/composite.h"
 #include "autograd/autograd.h"
-#include "core/system/threads.h"
+#include "core/threads.h"
 #include "dispatch/recorder.h"
 #include "python/bindings.h"
 

@@ -3,7 +3,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "core/storage.h"
-#include "core/system/threads.h"
+#include "core/threads.h"
 #include "dispatch/eager.h"
 #include "python/arguments.h"
 

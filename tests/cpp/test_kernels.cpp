@@ -3,7 +3,7 @@
 #include <functional>
 #include <limits>
 
-#include "core/system/threads.h"
+#include "core/threads.h"
 #include "tensors.h"
 
 namespace wherry::testing {

@@ -1,4 +1,4 @@
-#include "core/system/threads.h"
+#include "core/threads.h"
 
 #include <omp.h>
 #include <pthread.h>
