@@ -76,8 +76,8 @@ class Batches:
     def __init__(self, split: Split, size: int, seed: int | None = None) -> None:
         if size < 1:
             raise ValueError(f"a batch needs at least one row, got {size}")
-        self._split = split
-        self._size = size
+        self.split = split
+        self.size = size
         self._seed = seed
         self._cached: tuple[int, int] | None = None
         self._pool: list[NDArray[np.void]] = []
@@ -85,16 +85,16 @@ class Batches:
         """No batch is wider than this."""
 
     def __len__(self) -> int:
-        return (len(self._split) + self._size - 1) // self._size
+        return (len(self.split) + self.size - 1) // self.size
 
     def __iter__(self) -> Iterator[Batch]:
         return (self[step] for step in range(len(self)))
 
     def __getitem__(self, step: int) -> Batch:
-        entries = self._entries(step)
+        entries = self.entries(step)
         batch = _blank(len(entries), self._width(entries))
         for row, entry in enumerate(entries):
-            ids, trained = self._split.store.read(entry)
+            ids, trained = self.split.store.read(entry)
             batch.sizes[row] = size = len(ids) - 1
             batch.inputs[row, :size] = ids[:-1]
             batch.targets[row, :size] = np.where(trained[1:], ids[1:], IGNORE)
@@ -102,14 +102,15 @@ class Batches:
 
     def widths(self, steps: int) -> collections.Counter[int]:
         """How many of the first `steps` batches have each width. Reads no tokens."""
-        return collections.Counter(self._width(self._entries(step)) for step in range(steps))
+        return collections.Counter(self._width(self.entries(step)) for step in range(steps))
 
     def _width(self, entries: NDArray[np.void]) -> int:
         return padded_width(int(entries["size"].max()) - 1, self.width)
 
-    def _entries(self, step: int) -> NDArray[np.void]:
+    def entries(self, step: int) -> NDArray[np.void]:
+        """The store's index entries of the examples that make up a step."""
         if step < 0 or not len(self):
-            raise IndexError(f"there is no batch {step} of {len(self._split)} examples")
+            raise IndexError(f"there is no batch {step} of {len(self.split)} examples")
         epoch, place = divmod(step, len(self))
         pool, place = divmod(place, _POOL)
         if self._cached != (epoch, pool):
@@ -118,15 +119,18 @@ class Batches:
         return self._pool[place]
 
     def _make_pool(self, epoch: int, pool: int) -> list[NDArray[np.void]]:
-        examples, span = len(self._split), _POOL * self._size
+        examples, span = len(self.split), _POOL * self.size
         positions = np.arange(pool * span, min((pool + 1) * span, examples))
         if self._seed is not None:
             positions = permuted(positions, examples, f"epoch {self._seed} {epoch}")
-        entries = self._split.entries(positions)
+        entries = self.split.entries(positions)
+        if not self.split.store.next_token or self.split.store.group > 1:
+            # Length goes with the class or the topic, so a sorted batch would be a biased one.
+            return np.split(entries, range(self.size, len(entries), self.size))
         # The remainder is set aside before sorting: it would otherwise be the longest examples.
-        count = len(entries) // self._size
-        full, remainder = entries[: count * self._size], entries[count * self._size :]
-        rows = full[np.argsort(full["size"], kind="stable")].reshape(count, self._size)
+        count = len(entries) // self.size
+        full, remainder = entries[: count * self.size], entries[count * self.size :]
+        rows = full[np.argsort(full["size"], kind="stable")].reshape(count, self.size)
         if self._seed is not None:
             rows = rows[permuted(np.arange(count), count, f"pool {self._seed} {epoch} {pool}")]
         return [*rows, remainder] if len(remainder) else list(rows)

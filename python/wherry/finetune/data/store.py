@@ -9,17 +9,20 @@ import hashlib
 import os
 import tempfile
 from collections.abc import Iterator, Sequence
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from .options import PathArgument
 from .shuffle import permuted
 
-_TRAINED = np.uint32(1 << 31)
+# A word is a token's id, under three flags.
+_TRAINED, _FIRST, _SECOND_TEXT = (np.uint32(1 << bit) for bit in (31, 30, 29))
+_ID = _SECOND_TEXT - np.uint32(1)
 # `tokens` leaves out the token that a window of text shares with the window before it.
 _ENTRY = np.dtype([("start", "<i8"), ("size", "<i4"), ("tokens", "<i4"), ("trained", "<i4")])
+_NUMBERED = np.dtype([*_ENTRY.descr, ("number", "<i8")])
 _SYNC_BYTES = 8 << 20
 _BLOCK = 4096
 
@@ -64,53 +67,117 @@ class _ScratchFile:
         self._file.close()
 
 
-class Store:
-    """A list of examples. An example is token ids, each marked as trained on or not.
+class Tokens(NamedTuple):
+    """One sequence of an example."""
 
-    No example has more than `length` input positions.
+    ids: ArrayLike
+    trained: ArrayLike | None = None
+    """Which tokens the loss covers; with None, all of them."""
+    segments: ArrayLike | None = None
+    """1 for the tokens of a pair's second text, and 0 for the rest."""
+
+
+class Store:
+    """A list of examples. An example is one or more sequences of tokens, and perhaps a label.
+
+    With `next_token`, a trained token is the target of the position before it. Otherwise it is a
+    position whose hidden state the task reads. No sequence has more than `length` positions.
     """
 
-    def __init__(self, length: int, folder: PathArgument | None = None) -> None:
+    def __init__(
+        self, length: int, folder: PathArgument | None = None, next_token: bool = True
+    ) -> None:
         self.length = length
-        self._tokens = _ScratchFile(folder)
-        self._index = _ScratchFile(folder)
+        self.next_token = next_token
+        self._files = self._tokens, self._index, self._labels = [
+            _ScratchFile(folder) for _ in range(3)
+        ]
         self._hash = hashlib.sha256()
         self.tokens = 0
         self.trained_tokens = 0
         self.longest = 0
+        self.group = 1
+        """The most sequences that an example has."""
 
     def __len__(self) -> int:
         return self._index.size // _ENTRY.itemsize
 
     def add(self, ids: Sequence[int], trained: Sequence[bool] | None, shared: int = 0) -> None:
-        """Append an example, whose first `shared` tokens ended the one before it.
+        """Append an example of one sequence, whose first `shared` tokens ended the one before."""
+        self._append(self._words(Tokens(ids, trained)), shared)
 
-        With no `trained`, every token is. The first never is, since nothing precedes it.
-        """
-        words = np.array(ids, "<u4")
-        mask = np.ones(len(words), bool) if trained is None else np.array(trained, bool)
-        mask[0] = False
-        words[mask] |= _TRAINED
-        count = int(mask.sum())
+    def add_group(self, sequences: Sequence[Tokens], label: int | None = None) -> None:
+        """Append an example. Either all the examples of a store have a label, or none has."""
+        parts = [self._words(sequence) for sequence in sequences]
+        for words in parts[1:]:
+            words[0] |= _FIRST
+        self._append(np.concatenate(parts), 0)
+        self.group = max(self.group, len(parts))
+        if label is not None:
+            self._write(self._labels, np.array(label, "<i4").tobytes())
+
+    def _words(self, sequence: Tokens) -> NDArray[np.uint32]:
+        words = np.array(sequence.ids, "<u4")
+        words[slice(None) if sequence.trained is None else np.array(sequence.trained, bool)] |= (
+            _TRAINED
+        )
+        if self.next_token:
+            words[0] &= _ID
+        if sequence.segments is not None:
+            words[np.array(sequence.segments, bool)] |= _SECOND_TEXT
+        return words
+
+    def _append(self, words: NDArray[np.uint32], shared: int) -> None:
+        count = int((words >= _TRAINED).sum())
         entry = np.array((self._tokens.size, len(words), len(words) - shared, count), _ENTRY)
-        for file, data in ((self._tokens, words.tobytes()), (self._index, entry.tobytes())):
-            file.append(data)
-            self._hash.update(data)
+        self._write(self._tokens, words.tobytes())
+        self._write(self._index, entry.tobytes())
         self.tokens += len(words) - shared
         self.trained_tokens += count
         self.longest = max(self.longest, len(words))
 
+    def _write(self, file: _ScratchFile, data: bytes) -> None:
+        file.append(data)
+        self._hash.update(data)
+
     def entries(self, numbers: NDArray[np.int64]) -> NDArray[np.void]:
         """The index entries of the examples with these numbers."""
         size = _ENTRY.itemsize
-        data = b"".join(self._index.read(number * size, size) for number in numbers.tolist())
-        return np.frombuffer(data, _ENTRY)
+        parts = (
+            self._index.read(number * size, size) + number.to_bytes(8, "little")
+            for number in numbers.tolist()
+        )
+        return np.frombuffer(b"".join(parts), _NUMBERED)
+
+    def _read(self, entry: np.void) -> NDArray[np.uint32]:
+        return np.frombuffer(self._tokens.read(int(entry["start"]), 4 * int(entry["size"])), "<u4")
 
     def read(self, entry: np.void) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
         """An example's ids, and which of them are trained on."""
-        data = self._tokens.read(int(entry["start"]), 4 * int(entry["size"]))
-        words = np.frombuffer(data, "<u4")
-        return (words & ~_TRAINED).astype(np.int64), words >= _TRAINED
+        words = self._read(entry)
+        return (words & _ID).astype(np.int64), words >= _TRAINED
+
+    def sequences(
+        self, entry: np.void
+    ) -> list[tuple[NDArray[np.uint32], NDArray[np.bool_], NDArray[np.bool_]]]:
+        """Each sequence of an example, as the three fields of `Tokens`."""
+        words = self._read(entry)
+        parts = np.split(words, np.flatnonzero(words & _FIRST)) if self.group > 1 else [words]
+        return [(part & _ID, part >= _TRAINED, part & _SECOND_TEXT > 0) for part in parts]
+
+    def label(self, number: int) -> int:
+        """An example's label, or -1 if it has none."""
+        if not self._labels.size:
+            return -1
+        return int.from_bytes(self._labels.read(4 * number, 4), "little", signed=True)
+
+    def most(self, field: str, examples: int) -> int:
+        """The largest sum of "size" or "trained" that so many examples can have."""
+        top, step = np.zeros(0, np.int64), _BLOCK * _ENTRY.itemsize
+        for start in range(0, self._index.size, step):
+            block = self._index.read(start, min(step, self._index.size - start))
+            top = np.sort(np.concatenate([top, np.frombuffer(block, _ENTRY)[field]]))[-examples:]
+        return int(top.sum())
 
     @property
     def digest(self) -> str:
@@ -118,11 +185,11 @@ class Store:
 
     @property
     def disk_bytes(self) -> int:
-        return self._tokens.size + self._index.size
+        return sum(file.size for file in self._files)
 
     def close(self) -> None:
-        self._tokens.close()
-        self._index.close()
+        for file in self._files:
+            file.close()
 
 
 @dataclasses.dataclass(frozen=True)
