@@ -14,7 +14,8 @@ from types import ModuleType
 from typing import Any
 
 import wherry
-from wherry import _functions
+from wherry._tensor import functions as _functions
+from wherry._tensor import methods as _methods
 
 ROOT = Path(__file__).resolve().parent.parent
 MODULES = (
@@ -38,10 +39,11 @@ import builtins
 from collections.abc import Sequence
 from typing import Any, Unpack, overload
 
-from wherry import _C, _types
-from wherry._functions import _results
-from wherry._functions._common import Dims, Operand, Options
-from wherry._functions._results import Found
+from wherry import _C
+from wherry._tensor import _types
+from wherry._tensor.functions import _results
+from wherry._tensor.functions._common import Dims, Operand, Options
+from wherry._tensor.functions._results import Found
 from wherry._tensor import Tensor
 """
 
@@ -111,18 +113,41 @@ def _line(name: str, function: Callable[..., Any]) -> str:
     return f"    def {name}{re.sub(r'P[.](kw)?args', 'Any', text)}: ...\n"
 
 
+def _operators_stub() -> str:
+    binary = [side + name for name in _methods.ARITHMETIC for side in ("", "r", "i")]
+    lines = [
+        f"__{name}__(self, other: Any) -> Tensor: ..."
+        + "  # type: ignore[override]" * (name in ("eq", "ne"))
+        for name in (*binary, *_methods.COMPARISONS, "matmul", "rmatmul")
+    ]
+    lines += [f"__{name}__(self) -> Tensor: ..." for name in ("neg", "pos", "abs", "invert")]
+    lines += [
+        "__getitem__(self, key: Any) -> Tensor: ...",
+        "__setitem__(self, key: Any, value: Any) -> None: ...",
+        "__init__(self, *args: Any) -> None: ...",
+        "new(self, *args: Any) -> Tensor: ...",
+    ]
+    return "".join(f"    def {line}\n" for line in lines) + _line(
+        "backward", wherry.Tensor.backward
+    )
+
+
 def methods_stub() -> str:
     # The casts have a class of their own, where `float` and `int` hide no built-in type.
     casts = {name: function for name, function, _ in _functions.members("casts")}
     rest = {name: f for name, f in _functions.methods().items() if name not in casts}
     classes = {"_Casts(_C.TensorBase)": casts, "Methods(_Casts)": rest}
-    return STUB_HEAD + "".join(
-        f"\nclass {head}:\n" + "".join(itertools.starmap(_declaration, members.items()))
-        for head, members in classes.items()
+    return (
+        STUB_HEAD
+        + "".join(
+            f"\nclass {head}:\n" + "".join(itertools.starmap(_declaration, members.items()))
+            for head, members in classes.items()
+        )
+        + _operators_stub()
     )
 
 
-FILES = {"python/wherry/_methods.pyi": methods_stub, "docs/supported.md": supported}
+FILES = {"python/wherry/_tensor/_methods.pyi": methods_stub, "docs/supported.md": supported}
 
 if __name__ == "__main__":
     for path, contents in FILES.items():

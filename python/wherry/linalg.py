@@ -7,9 +7,9 @@ import math
 from collections.abc import Sequence
 
 from wherry import _C
-from wherry._functions import products, reduction
-from wherry._functions._common import Dims, cast, distinct_dims, takes_axis
 from wherry._tensor import Tensor
+from wherry._tensor.functions import products, reduction
+from wherry._tensor.functions._common import Dims, cast, distinct_dims, takes_axis
 
 __all__ = [
     "cross",

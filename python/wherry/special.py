@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 
-from wherry._functions.arithmetic import xlogy
-from wherry._functions.pointwise import (
+from wherry._tensor import Tensor
+from wherry._tensor.functions.arithmetic import xlogy
+from wherry._tensor.functions.pointwise import (
     digamma,
     erf,
     erfc,
@@ -21,8 +22,7 @@ from wherry._functions.pointwise import (
     sinc,
     softmax,
 )
-from wherry._functions.reduction import logsumexp
-from wherry._tensor import Tensor
+from wherry._tensor.functions.reduction import logsumexp
 
 __all__ = [
     "digamma",

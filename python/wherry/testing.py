@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from wherry import _C
-from wherry._functions.exchange import as_tensor
+from wherry._tensor.functions.exchange import as_tensor
 
 __all__ = ["assert_close"]
 

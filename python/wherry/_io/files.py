@@ -7,7 +7,7 @@ import json
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -25,21 +25,37 @@ def sync(path: Path) -> None:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` once it is whole, and leaves no trace otherwise."""
-    aside = path.with_name(path.name + PARTIAL)
+def replacing(path: Path, *, through_links: bool = False) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` once it is whole, and leaves no trace otherwise.
+
+    `through_links` is for a path that the user named: a symbolic link stays, and a pipe or a
+    device is written directly. Without it a link is replaced, and its target, which may be a blob
+    of the hub's cache, is left alone.
+    """
+    target = Path(os.path.realpath(path)) if through_links else path
+    # Shortened, since a name has at most 255 bytes.
+    aside = target.with_name(os.fsdecode(os.fsencode(target.name)[:240]) + PARTIAL)
     try:
+        if through_links and path.exists() and not path.is_file():
+            with path.open("wb") as file:
+                yield file
+            return
         with aside.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        aside.replace(path)
-    except BaseException as error:
-        aside.unlink(missing_ok=True)
-        if isinstance(error, OSError) and error.errno and error.filename is None:
+            try:
+                if target.is_file():
+                    with suppress(PermissionError):  # Some file systems have no modes.
+                        aside.chmod(target.stat().st_mode & 0o777 | 0o200)
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+                aside.replace(target)
+            finally:
+                aside.unlink(missing_ok=True)
+    except OSError as error:
+        if error.errno and error.filename in (None, str(aside)):
             raise OSError(error.errno, f"cannot write {path}: {error.strerror}") from None
         raise
-    sync(path.parent)
+    sync(target.parent)
 
 
 def write_json(path: Path, value: object) -> None:

@@ -12,12 +12,12 @@ import tempfile
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from wherry import _C, _types
-from wherry._functions import exchange
+from wherry import _C
+from wherry._io import tree
 from wherry._io.files import MAX_JSON_BYTES, parse_json_object, regular_size
 from wherry._io.tensor_file import Outgoing, TensorFile, write_tensors
-from wherry._tensor import Tensor
-from wherry.checkpoint import tree
+from wherry._tensor import Tensor, _types
+from wherry._tensor.functions import exchange
 
 VERSION = 1
 _STRUCTURE = "__wherry__"
@@ -46,7 +46,7 @@ def _write(obj: object, path: Path) -> None:
     if len(text) > MAX_JSON_BYTES:
         raise ValueError(f"save: what is not tensors takes over {MAX_JSON_BYTES >> 20} MiB")
     stored[_STRUCTURE] = Outgoing.of(exchange.frombuffer(text, dtype=_C.uint8))
-    write_tensors(path, stored)
+    write_tensors(path, stored, through_links=True)
 
 
 def save(obj: object, f: File) -> None:

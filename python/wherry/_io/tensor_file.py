@@ -121,9 +121,9 @@ class TensorFile:
         size = regular_size(path)
         self._file = path.open("rb", buffering=0)
         try:
-            self._data_start = 8 + self._header_bytes(size)
+            self.data_start = 8 + self._header_bytes(size)
             self.entries = self._read_header()
-            self._check_layout(size - self._data_start)
+            self._check_layout(size - self.data_start)
         except BaseException:
             self.close()
             raise
@@ -134,6 +134,10 @@ class TensorFile:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def offset(self, name: str) -> int:
+        """Where the tensor's bytes start in the file."""
+        return self.data_start + self.entries[name].start
+
     def close(self) -> None:
         self._file.close()
 
@@ -142,7 +146,7 @@ class TensorFile:
         entry = self.entries[name]
         row_bytes = math.prod(entry.shape[1:]) * entry.dtype.itemsize
         for first, end in row_spans(entry.shape):
-            offset = self._data_start + entry.start + first * row_bytes
+            offset = self.offset(name) + first * row_bytes
             data = self._read(offset, (end - first) * row_bytes)
             yield wherry.frombuffer(data, dtype=entry.dtype).view(end - first, *entry.shape[1:])
 
@@ -157,7 +161,7 @@ class TensorFile:
         entry = self.entries[name]
         for done in range(0, entry.nbytes, CHUNK_BYTES):
             count = min(CHUNK_BYTES, entry.nbytes - done)
-            yield self._read(self._data_start + entry.start + done, count)
+            yield self._read(self.offset(name) + done, count)
 
     def _read(self, offset: int, count: int) -> bytearray:
         data = bytearray(count)
@@ -188,7 +192,7 @@ class TensorFile:
         return length
 
     def _read_header(self) -> dict[str, Entry]:
-        text = bytes(self._read(8, self._data_start - 8))
+        text = bytes(self._read(8, self.data_start - 8))
         header = parse_json_object(text, f"the header of {self.path}")
         header.pop("__metadata__", None)
         return {name: parse_entry(item, f"{self.path}: {name!r}") for name, item in header.items()}
@@ -229,20 +233,22 @@ def _encode(name: str, tensor: Outgoing) -> Iterator[memoryview]:
         yield stored.view(-1).view(wherry.uint8).numpy().data
 
 
-def write_tensors(path: Path, tensors: Mapping[str, Outgoing]) -> str:
+def write_tensors(
+    path: Path, tensors: Mapping[str, Outgoing], *, through_links: bool = False
+) -> str:
     """Replaces `path` atomically, and returns the new file's SHA-256."""
     # Widest elements first, so that every tensor is aligned for readers that map the file.
     ordered = dict(sorted(tensors.items(), key=lambda item: -item[1].dtype.itemsize))
     header = _header(ordered)
     digest = hashlib.sha256(header)
     dirty = 0
-    with replacing(path) as file, wherry.no_grad():
+    with replacing(path, through_links=through_links) as file, wherry.no_grad():
         file.write(header)
         for name, tensor in ordered.items():
             for data in _encode(name, tensor):
                 digest.update(data)
                 dirty += file.write(data)
-                if dirty >= DIRTY_BYTES:
+                if dirty >= DIRTY_BYTES and file.seekable():
                     file.flush()
                     os.fdatasync(file.fileno())
                     os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)

@@ -8,8 +8,8 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from wherry import Tensor
 from wherry._io.tensor_file import Outgoing
+from wherry._tensor import Tensor
 
 MAX_DEPTH = 32
 

@@ -1,7 +1,7 @@
-"""The functions that are methods too. `tools/describe_api.py` lists them in the stub."""
+"""The base that `methods.py` fills. `tools/describe_api.py` writes its stub."""
 
-from wherry import _C, _functions
+from wherry import _C
 
 
 class Methods(_C.TensorBase):
-    vars().update(_functions.methods())
+    pass

@@ -1,19 +1,18 @@
-"""Python's operators, on tensors."""
+"""The one place where `Tensor` gains what is built on top of it: functions and operators."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeAlias
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias
 
 from wherry import _C, _ops
-from wherry._functions import _indexing, arithmetic, exchange, products
-from wherry._methods import Methods
+from wherry._tensor import functions, legacy, printing, tape
+from wherry._tensor._methods import Methods
+from wherry._tensor.functions import _indexing, arithmetic, exchange, products
+from wherry._tensor.tensor import Tensor
 
-if TYPE_CHECKING:
-    from wherry._tensor import Tensor
-
-_Op: TypeAlias = "Callable[[Any, Any], Tensor]"
-_Operator: TypeAlias = "Callable[[Tensor, Any], Tensor]"
+_Op: TypeAlias = Callable[[Any, Any], Tensor]
+_Operator: TypeAlias = Callable[[Tensor, Any], Tensor]
 
 
 def _foreign(op: _Op, a: Any, b: Any, error: TypeError) -> Any:
@@ -46,10 +45,6 @@ def _reflected(op: _Op) -> _Operator:
     return operate
 
 
-def _forms(op: _Op, op_: _Op) -> tuple[_Operator, _Operator, _Operator]:
-    return _forward(op), _reflected(op), _forward(op_)
-
-
 def _matmul(a: Tensor, b: Tensor) -> Tensor:
     if not (isinstance(a, _C.TensorBase) and isinstance(b, _C.TensorBase)):
         raise TypeError("matmul: both operands must be tensors")
@@ -62,27 +57,61 @@ def _invert(x: Tensor) -> Tensor:
     return _ops.bitwise_not(x)
 
 
-class Operators(Methods):
-    __add__, __radd__, __iadd__ = _forms(_ops.add, _ops.add_)
-    __sub__, __rsub__, __isub__ = _forms(_ops.sub, _ops.sub_)
-    __mul__, __rmul__, __imul__ = _forms(_ops.mul, _ops.mul_)
-    __truediv__, __rtruediv__, __itruediv__ = _forms(_ops.div, _ops.div_)
-    __floordiv__, __rfloordiv__, __ifloordiv__ = _forms(_ops.div_floor, _ops.div_floor_)
-    __mod__, __rmod__, __imod__ = _forms(_ops.remainder, _ops.remainder_)
-    __pow__, __rpow__, __ipow__ = _forms(arithmetic.pow, _ops.pow_)
-    __and__, __rand__, __iand__ = _forms(_ops.bitwise_and, _ops.bitwise_and_)
-    __or__, __ror__, __ior__ = _forms(_ops.bitwise_or, _ops.bitwise_or_)
-    __xor__, __rxor__, __ixor__ = _forms(_ops.bitwise_xor, _ops.bitwise_xor_)
-    __lshift__, __rlshift__, __ilshift__ = _forms(_ops.bitwise_left_shift, _ops.bitwise_left_shift_)
-    __rshift__, __rrshift__, __irshift__ = _forms(
-        _ops.bitwise_right_shift, _ops.bitwise_right_shift_
+def _backward(
+    self: Tensor,
+    gradient: Tensor | None = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    inputs: Any = None,
+) -> None:
+    tape.backward(self, gradient, retain_graph, create_graph, inputs=inputs)
+
+
+# Python's name of each operator that has three forms, and the op's.
+ARITHMETIC = {
+    "add": "add",
+    "sub": "sub",
+    "mul": "mul",
+    "truediv": "div",
+    "floordiv": "div_floor",
+    "mod": "remainder",
+    "pow": "pow",
+    "and": "bitwise_and",
+    "or": "bitwise_or",
+    "xor": "bitwise_xor",
+    "lshift": "bitwise_left_shift",
+    "rshift": "bitwise_right_shift",
+}
+COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
+
+
+def _operators() -> Iterator[tuple[str, Callable[..., Any]]]:
+    for name, op_name in ARITHMETIC.items():
+        op = arithmetic.pow if name == "pow" else getattr(_ops, op_name)
+        yield f"__{name}__", _forward(op)
+        yield f"__r{name}__", _reflected(op)
+        yield f"__i{name}__", _forward(getattr(_ops, f"{op_name}_"))
+    for name in COMPARISONS:
+        yield f"__{name}__", _forward(getattr(_ops, name))
+
+
+def register() -> None:
+    methods = functions.methods()
+    methods.update(
+        _operators(),
+        __matmul__=_forward(_matmul),
+        __rmatmul__=_reflected(_matmul),
+        __neg__=methods["neg"],
+        __pos__=methods["positive"],
+        __abs__=methods["abs"],
+        __invert__=_invert,
+        __getitem__=_indexing.read,
+        __setitem__=_indexing.assign,
+        __init__=legacy.initialize,
+        __repr__=printing.describe,
+        __array_wrap__=lambda self, array, *_: exchange.as_tensor(array),
+        new=legacy.new,
+        backward=_backward,
     )
-    __matmul__, __rmatmul__ = _forward(_matmul), _reflected(_matmul)
-    __lt__, __le__ = _forward(_ops.lt), _forward(_ops.le)
-    __gt__, __ge__ = _forward(_ops.gt), _forward(_ops.ge)
-    __eq__, __ne__ = _forward(_ops.eq), _forward(_ops.ne)  # type: ignore[assignment]
-    __hash__ = object.__hash__
-    __getitem__ = _indexing.read
-    __setitem__ = _indexing.assign
-    __neg__, __pos__, __abs__ = Methods.neg, Methods.positive, Methods.abs
-    __invert__ = _invert
+    for name, method in methods.items():
+        setattr(Methods, name, method)

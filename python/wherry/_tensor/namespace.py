@@ -1,9 +1,9 @@
 """The tensor classes, constants and functions that `wherry` exports."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from wherry import _C, _functions, _types
+from wherry import _C
 from wherry._C import Generator as Generator
 from wherry._C import default_generator as default_generator
 from wherry._C import dtype as dtype
@@ -11,24 +11,18 @@ from wherry._C import get_num_threads as get_num_threads
 from wherry._C import promote_types as promote_types
 from wherry._C import result_type as result_type
 from wherry._C import set_num_threads as set_num_threads
-from wherry._functions import _results
-from wherry._printing import set_printoptions as set_printoptions
-from wherry._tensor import Tensor as Tensor
-from wherry._tensor import typed_class as _typed_class
-from wherry._types import Size as Size
-from wherry._types import device as device
-from wherry._types import finfo as finfo
-from wherry._types import iinfo as iinfo
-from wherry._types import layout as layout
-from wherry._types import memory_format as memory_format
-from wherry.random import get_rng_state as get_rng_state
-from wherry.random import initial_seed as initial_seed
-from wherry.random import manual_seed as manual_seed
-from wherry.random import seed as seed
-from wherry.random import set_rng_state as set_rng_state
-
-if TYPE_CHECKING:
-    from wherry._functions import *  # noqa: F403
+from wherry._tensor import _types
+from wherry._tensor import functions as _functions
+from wherry._tensor._types import Size as Size
+from wherry._tensor._types import device as device
+from wherry._tensor._types import finfo as finfo
+from wherry._tensor._types import iinfo as iinfo
+from wherry._tensor._types import layout as layout
+from wherry._tensor._types import memory_format as memory_format
+from wherry._tensor.functions import _results
+from wherry._tensor.legacy import typed_class as _typed_class
+from wherry._tensor.printing import set_printoptions as set_printoptions
+from wherry._tensor.tensor import Tensor as Tensor
 
 float32: _C.dtype = _C.float32
 float64: _C.dtype = _C.float64
@@ -66,5 +60,5 @@ return_types = _results
 PUBLIC: dict[str, Any] = _functions.exported() | {
     name: value
     for name, value in globals().items()
-    if not name.startswith("_") and name not in ("math", "TYPE_CHECKING", "Any")
+    if not name.startswith("_") and name not in ("math", "Any")
 }

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from wherry import _C, _ops, _types
-
-if TYPE_CHECKING:
-    from wherry._tensor import Tensor
+from wherry import _C, _ops
+from wherry._tensor import _types
+from wherry._tensor.tensor import Tensor
 
 _DEFAULT: dict[str, Any] = {"precision": 4, "threshold": 1000, "edgeitems": 3, "linewidth": 80}
 _PROFILES = {

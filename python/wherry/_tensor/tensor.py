@@ -1,28 +1,15 @@
-"""The tensor class. Its mathematical methods come from the families in `_functions`."""
+"""The tensor class. `methods.py` adds the methods that are built on the functions."""
 
 from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, ClassVar, Self, overload
+from typing import Any, ClassVar, Self, overload
 
-import wherry
-from wherry import _C, _ops, _printing, _types
-from wherry._functions import casts, exchange
-from wherry._operators import Operators
-from wherry._types import Size as Size
-
-if TYPE_CHECKING:
-    from wherry._functions._common import Operand
-
-
-def _legacy(args: tuple[Any, ...], dtype: _C.dtype) -> Tensor:
-    """`Tensor(2, 3)` is empty, and `Tensor([2, 3])` holds two numbers."""
-    if len(args) == 1 and isinstance(args[0], Size):
-        args = args[0]
-    elif len(args) == 1 and hasattr(args[0], "__len__"):
-        return exchange.as_tensor(args[0], dtype)
-    return _C.zeros(args or (0,), dtype)
+from wherry import _C, _ops
+from wherry._tensor import _types
+from wherry._tensor._methods import Methods
+from wherry._tensor._types import Size
 
 
 class Handle:
@@ -38,8 +25,10 @@ class Handle:
         self.remove()
 
 
-class Tensor(Operators):
+class Tensor(Methods):
     """An array of numbers that can record the operations on it, for their gradients."""
+
+    __module__ = "wherry"
 
     device: ClassVar[_types.device] = _types.CPU
     layout: ClassVar[_types.layout] = _types.layout.strided
@@ -47,13 +36,6 @@ class Tensor(Operators):
     is_cuda = is_meta = is_mps = is_nested = is_quantized = is_sparse = False
     # NumPy then leaves `number * tensor` to the tensor.
     __array_priority__ = 1000
-
-    def __init__(self, *args: Any) -> None:
-        shares = len(args) == 1 and isinstance(args[0], Tensor)
-        super().__init__(args[0] if shares else _legacy(args, _types.defaults.dtype))
-
-    def new(self, *args: Any) -> Tensor:
-        return _legacy(args, self.dtype)
 
     def dim(self) -> int:
         return self.ndim
@@ -115,17 +97,8 @@ class Tensor(Operators):
     def cuda(self, *args: Any, **kwargs: Any) -> Tensor:
         return self.to("cuda")
 
-    def where(self, condition: Tensor, other: Operand) -> Tensor:
+    def where(self, condition: Tensor, other: Tensor | float) -> Tensor:
         return _ops.where(condition, self, other)
-
-    def backward(
-        self,
-        gradient: Tensor | None = None,
-        retain_graph: bool | None = None,
-        create_graph: bool = False,
-        inputs: Any = None,
-    ) -> None:
-        wherry.autograd.backward(self, gradient, retain_graph, create_graph, inputs=inputs)
 
     def register_hook(self, hook: Callable[[Tensor], Tensor | None]) -> Handle:
         return Handle(self._add_hook(hook))
@@ -146,7 +119,7 @@ class Tensor(Operators):
     def __reversed__(self) -> Tensor:
         return _ops.flip(self, (0,))
 
-    def __contains__(self, element: Operand) -> bool:
+    def __contains__(self, element: Tensor | float) -> bool:
         return bool(_ops.eq(self, element).any())
 
     def __bool__(self) -> bool:
@@ -170,9 +143,6 @@ class Tensor(Operators):
             raise TypeError("only a tensor of one integer can be an index")
         return int(self.item())
 
-    def __repr__(self) -> str:
-        return _printing.describe(self)
-
     def __format__(self, spec: str) -> str:
         plain = self.ndim == 0 and type(self) is Tensor
         return format(self.item(), spec) if plain else object.__format__(self, spec)
@@ -180,9 +150,6 @@ class Tensor(Operators):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         array = self.numpy()
         return array.astype(array.dtype if dtype is None else dtype, copy=bool(copy))
-
-    def __array_wrap__(self, array: Any, *_: object) -> Tensor:
-        return exchange.as_tensor(array)
 
     def __dlpack__(
         self,
@@ -229,24 +196,8 @@ def _rewrapped(kind: type[Tensor], source: Tensor, requires_grad: bool) -> Tenso
 def _unpickled(
     kind: type[Tensor], data: bytes, dtype: _C.dtype, shape: tuple[int, ...], requires_grad: bool
 ) -> Tensor:
-    flat = exchange.frombuffer(data, dtype=dtype) if data else _C.zeros((0,), dtype)
+    flat = _ops.view_dtype(_C.copy_of_array(data), dtype) if data else _C.zeros((0,), dtype)
     return _rewrapped(kind, flat.view(shape), requires_grad)
-
-
-class _Typed(type):
-    """The type of `FloatTensor` and its like, which make and recognize tensors of one dtype."""
-
-    dtype: _C.dtype
-
-    def __call__(cls, *args: Any) -> Tensor:
-        return _legacy(args, cls.dtype)
-
-    def __instancecheck__(cls, instance: object) -> bool:
-        return isinstance(instance, Tensor) and instance.dtype is cls.dtype
-
-
-def typed_class(dtype: _C.dtype) -> Any:
-    return _Typed(casts.LEGACY_NAMES[dtype], (), {"dtype": dtype, "__module__": "wherry"})
 
 
 _C.register_classes(Tensor, Size)

@@ -7,16 +7,15 @@ a time, so there is no second copy of the weights. Sums and parameters' gradient
 from __future__ import annotations
 
 import contextlib
-import threading
 import warnings
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, overload
 
 from wherry import _C
-from wherry._grad_scaler import GradScaler
-
-if TYPE_CHECKING:
-    from wherry._tensor import Tensor
+from wherry._tensor.autocast import NARROW
+from wherry._tensor.autocast import lower as lower
+from wherry._tensor.autocast import restored as restored
+from wherry._tensor.autocast import state as state
+from wherry._tensor.autocast import widen as widen
+from wherry.amp.grad_scaler import GradScaler
 
 __all__ = [
     "GradScaler",
@@ -27,18 +26,6 @@ __all__ = [
     "is_autocast_available",
     "is_autocast_enabled",
 ]
-
-_NARROW = (_C.bfloat16, _C.float16)
-
-
-class _State(threading.local):
-    dtype: _C.dtype | None = None  # None outside autocast.
-
-    def __init__(self) -> None:
-        self.outer: list[_C.dtype | None] = []
-
-
-state = _State()
 
 
 def has_native_bfloat16() -> bool:
@@ -90,7 +77,7 @@ class autocast(contextlib.ContextDecorator):
         elif enabled:
             _require_cpu("autocast", device_type)
             dtype = get_autocast_dtype() if dtype is None else dtype
-            if dtype not in _NARROW:
+            if dtype not in NARROW:
                 message = f"autocast is disabled: dtype must be bfloat16 or float16, not {dtype}"
                 warnings.warn(message, stacklevel=2)
                 enabled = False
@@ -117,30 +104,3 @@ def _no_faster(dtype: _C.dtype) -> str:
         f"autocast: {cause}, so products are computed in float32. "
         "Activations take half the memory, but steps are no faster, and may be a little slower."
     )
-
-
-@contextlib.contextmanager
-def restored(dtype: _C.dtype | None) -> Iterator[None]:
-    """Runs a block under an earlier `state.dtype`, as a recomputation must."""
-    current, state.dtype = state.dtype, dtype
-    try:
-        yield
-    finally:
-        state.dtype = current
-
-
-def lower(tensor: Tensor) -> Tensor:
-    """`tensor` in autocast's dtype. Outside autocast, and for float64 and integers, itself."""
-    dtype = state.dtype
-    if dtype is None or not (tensor.dtype is _C.float32 or tensor.dtype in _NARROW):
-        return tensor
-    return tensor.to(dtype)
-
-
-@overload
-def widen(tensor: Tensor) -> Tensor: ...
-@overload
-def widen(tensor: None) -> None: ...
-def widen(tensor: Tensor | None) -> Tensor | None:
-    """A 16-bit float as float32, for kernels that have no narrow form. Anything else, itself."""
-    return tensor.to(_C.float32) if tensor is not None and tensor.dtype in _NARROW else tensor

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
-if TYPE_CHECKING:
-    from wherry._tensor import Tensor
-    from wherry.optim import Optimizer
+from wherry._tensor import Tensor
+
+
+class Optimizer(Protocol):
+    param_groups: list[dict[str, Any]]
+
+    def step(self, *args: Any, **kwargs: Any) -> Any: ...
 
 
 class GradScaler:

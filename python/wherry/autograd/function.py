@@ -5,13 +5,11 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from wherry import _C
+from wherry._tensor import Tensor
 from wherry.autograd.grad_mode import no_grad
-
-if TYPE_CHECKING:
-    from wherry._tensor import Tensor
 
 
 class FunctionCtx:

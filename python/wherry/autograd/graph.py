@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from wherry import _C
 from wherry._C import Node
-
-if TYPE_CHECKING:
-    from wherry._tensor import Tensor
+from wherry._tensor import Tensor
 
 __all__ = ["Node", "saved_tensors_hooks"]
 

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from wherry import _C
+from wherry._tensor import Tensor
 from wherry.autograd.engine import grad
-
-if TYPE_CHECKING:
-    from wherry._tensor import Tensor
 
 
 def _outputs(func: Callable[..., Any], inputs: Sequence[Any]) -> list[Tensor]:

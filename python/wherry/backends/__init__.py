@@ -3,7 +3,7 @@
 from types import SimpleNamespace
 
 from wherry.backends import cudnn
-from wherry.cuda import is_available
+from wherry.backends.absent import is_available
 
 cuda = SimpleNamespace(is_built=is_available, matmul=SimpleNamespace(allow_tf32=False))
 mps = SimpleNamespace(is_available=is_available, is_built=is_available)

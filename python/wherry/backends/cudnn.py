@@ -1,5 +1,5 @@
 """A module of its own, since scripts import it by its path. Nothing reads these switches."""
 
-from wherry.cuda import is_available as is_available
+from wherry.backends.absent import is_available as is_available
 
 allow_tf32 = benchmark = deterministic = enabled = False

@@ -13,9 +13,10 @@ from typing import Any, Protocol
 
 import wherry
 from wherry import _C, Tensor, nn
+from wherry._io import tree
 from wherry._io.files import PARTIAL, locked, sync
 from wherry._io.tensor_file import Outgoing, TensorFile, fill, write_tensors
-from wherry.checkpoint import manifest, tree
+from wherry.checkpoint import manifest
 from wherry.checkpoint.manifest import CheckpointError
 from wherry.optim import Optimizer
 

@@ -16,8 +16,9 @@ from typing import Any
 
 import wherry
 from wherry import _C, Tensor, _ops, checkpoint, nn
+from wherry._io import tree
 from wherry._io.tensor_file import Outgoing, TensorFile, row_blocks, row_spans
-from wherry.checkpoint import CheckpointError, Stateful, manifest, tree
+from wherry.checkpoint import CheckpointError, Stateful, manifest
 from wherry.distributed.collectives import broadcast
 from wherry.distributed.process_group import gather_values, member
 from wherry.distributed.sharded import ShardedOptimizer, state_runs

@@ -6,10 +6,11 @@ import contextlib
 import sys
 from typing import Any
 
-from wherry import _C, _serialization, nn
-from wherry._functions import exchange
+from wherry import _C, nn
+from wherry._io import serialization
 from wherry._io.tensor_file import row_blocks
 from wherry._tensor import Tensor
+from wherry._tensor.functions import exchange
 from wherry.interop import mirror, program, structure
 from wherry.interop.program import Call, Program
 
@@ -117,7 +118,7 @@ class Converted(mirror.Container):
                     with contextlib.suppress(Exception):
                         self._program({**known["call"], "training": training}, sizes)
 
-    def save(self, path: _serialization.File, *, variants: bool = True) -> None:
+    def save(self, path: serialization.File, *, variants: bool = True) -> None:
         """Writes the state and the traces. `wherry.interop.load` reads them without PyTorch.
 
         With `variants`, each call so far is first traced in the other mode and for a batch of one.
@@ -128,7 +129,7 @@ class Converted(mirror.Container):
             self._trace_variants()
         modules, tensors = mirror.describe(self, lambda tensor: tensor)
         contents = {"modules": modules, "tensors": tensors, "programs": self._programs}
-        _serialization.save({"format": FORMAT, "version": VERSION, **contents}, path)
+        serialization.save({"format": FORMAT, "version": VERSION, **contents}, path)
 
 
 def _summary(call: Call, sizes: list[list[int]]) -> str:
@@ -152,9 +153,9 @@ def from_torch(module: Any) -> Converted:
     return Converted(*mirror.describe(module, convert), module)
 
 
-def load(path: _serialization.File) -> Converted:
+def load(path: serialization.File) -> Converted:
     """The model that `Converted.save` wrote."""
-    saved = _serialization.load(path)
+    saved = serialization.load(path)
     if not isinstance(saved, dict) or str(saved.get("format")) != FORMAT:
         raise ValueError(f"{path} is not a converted model; wherry.load reads other saved data")
     if saved.get("version") != VERSION:

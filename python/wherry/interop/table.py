@@ -13,9 +13,10 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from wherry import _C, _functions, _ops, amp, autograd, linalg, special
-from wherry._functions import _indexing
+from wherry import _C, _ops, amp, autograd, linalg, special
 from wherry._tensor import Tensor
+from wherry._tensor import functions as _functions
+from wherry._tensor.functions import _indexing
 from wherry.interop import layers, recurrent
 
 Function = Callable[..., Any]

@@ -6,18 +6,14 @@ import base64
 import hashlib
 import importlib.util
 import json
+from array import array
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from wherry.profiler.analysis import STEP, Times, grouped
 from wherry.profiler.rows import TENSOR_ROLES, Row
-
-if TYPE_CHECKING:
-    from array import array
-
-    from wherry.profiler.result import ProfilerResult
+from wherry.profiler.sections import Sections
 
 _ASSETS = Path(__file__).parent / "assets"
 MAX_TABLE_ROWS = 5000
@@ -50,7 +46,7 @@ def _timings(groups: Mapping[tuple[str, str], Times]) -> dict[str, object]:
     }
 
 
-def _data(result: ProfilerResult) -> dict[str, object]:
+def _data(result: Sections) -> dict[str, object]:
     analysis, has_memory = result.analysis, result.header.profile_memory
     ops, memory = analysis.ops, analysis.memory
     spans = grouped(analysis.spans, lambda s: None if s.kind == STEP else (s.name, s.kind))
@@ -59,8 +55,8 @@ def _data(result: ProfilerResult) -> dict[str, object]:
         "warning": result.warning(),
         "steps": analysis.steps,
         "roles": TENSOR_ROLES,
-        "peak": [_tensor(row) for row in result.peak()] if has_memory else [],
-        "growth": [str(growth) for growth in result.growth()] if has_memory else [],
+        "peak": [_tensor(row) for row in result.peak_rows] if has_memory else [],
+        "growth": [str(growth) for growth in result.growth_rows] if has_memory else [],
         "kinds": [[*_tensor(row), offset] for row, offset in memory.kinds],
         "times": _packed(memory.times),
         "changes": _packed(memory.changes),
@@ -75,7 +71,7 @@ def _data(result: ProfilerResult) -> dict[str, object]:
     }
 
 
-def page(result: ProfilerResult) -> Iterator[str]:
+def page(result: Sections) -> Iterator[str]:
     names = ("tables.js", "timeline.js", "charts.js", "report.js")
     scripts = [_plotly(), "\n".join((_ASSETS / name).read_text("utf-8") for name in names)]
     hashes = [base64.b64encode(hashlib.sha256(s.encode()).digest()).decode() for s in scripts]

@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 from typing import Any
 
-from wherry.memory import format_size
-from wherry.profiler import fields
-from wherry.profiler.analysis import Analysis
 from wherry.profiler.page import page
 from wherry.profiler.rows import Growth, Rows
+from wherry.profiler.sections import Sections
 from wherry.profiler.summary import SortedKeys, SummaryView, summarize
 from wherry.profiler.trace_file import (
     MAX_TRACE_BYTES,
     PathLike,
-    Trace,
     TraceFile,
     read_section,
     write_text,
@@ -49,12 +45,12 @@ class Queries:
 
     def peak(self, group_by: str | None = None) -> Rows:
         """Who held memory when tensors took the most, by "module", "role", "op" or "line"."""
-        rows = Rows(self._with_memory("peak")._peak)
+        rows = Rows(self._with_memory("peak").peak_rows)
         return rows if group_by is None else rows.group(group_by)
 
     def growth(self) -> list[Growth]:
         """What kept growing from one `step()` to the next, the largest first."""
-        return list(self._with_memory("growth")._growth)
+        return list(self._with_memory("growth").growth_rows)
 
     @property
     def dropped_events(self) -> int:
@@ -80,48 +76,15 @@ class Queries:
         return self.result
 
 
-class ProfilerResult(Queries):
-    def __init__(self, trace: Trace) -> None:
-        self.trace = trace
-
+class ProfilerResult(Queries, Sections):
     @property
     def result(self) -> ProfilerResult:
         return self
-
-    @cached_property
-    def header(self) -> fields.Header:
-        return fields.read_header(self.trace)
-
-    @cached_property
-    def analysis(self) -> Analysis:
-        return Analysis(self.trace)
-
-    @cached_property
-    def _peak(self) -> Rows:
-        return Rows(fields.read_all(self.trace, "wherryPeak", fields.peak_row))
-
-    @cached_property
-    def _growth(self) -> list[Growth]:
-        growth = fields.read_all(self.trace, "wherryGrowth", fields.growth)
-        return sorted(growth, key=lambda row: (-row.bytes, row.source, row.op))
-
-    def warning(self) -> str:
-        """Says so if events were dropped."""
-        header = self.header
-        if not header.dropped_events:
-            return ""
-        return (
-            f"{header.dropped_events:,} events were dropped: the buffers "
-            f"({format_size(header.buffer_bytes)}) were full after "
-            f"{header.complete_until_ns / 1e9:.3f} s of {header.duration_ns / 1e9:.3f} s. "
-            "The peak and the growth cover the whole run; all else, the time until then. "
-            "Use a scheduler, or raise buffer_size."
-        )
 
 
 def load_profiler_result(path: PathLike, max_bytes: int = MAX_TRACE_BYTES) -> ProfilerResult:
     """Reads and checks a whole trace. Raises TraceError, a ValueError, if it cannot be used."""
     result = ProfilerResult(TraceFile(path, max_bytes))
-    for section in ("header", "_peak", "_growth", "analysis"):
+    for section in ("header", "peak_rows", "growth_rows", "analysis"):
         getattr(result, section)
     return result

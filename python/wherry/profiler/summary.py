@@ -5,14 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from wherry.memory import format_size
 from wherry.profiler.analysis import PHASES, READER, STEP, USER, OpKey, Times, grouped
+from wherry.profiler.sections import Sections
 from wherry.profiler.text import table
-
-if TYPE_CHECKING:
-    from wherry.profiler.result import ProfilerResult
 
 E = TypeVar("E", bound=Enum)
 _UNITS = {"s": 1e9, "ms": 1e6, "us": 1e3, "ns": 1.0}
@@ -59,7 +57,7 @@ def _choice(kind: type[E], given: E | str, argument: str) -> E:
 
 @dataclass
 class _Tables:
-    result: ProfilerResult
+    result: Sections
     order: Callable[[Times], float]
     unit: str
     by_thread: bool
@@ -182,8 +180,8 @@ class _Tables:
                 for op, (made, size, freed, freed_size) in ranked
             ],
         )
-        growth = "\n".join(f"grows by {growth}" for growth in result.growth()[: self.limit])
-        parts = (peaks, result.peak("role").table(), growth, traffic)
+        growth = "\n".join(f"grows by {growth}" for growth in result.growth_rows[: self.limit])
+        parts = (peaks, result.peak_rows.group("role").table(), growth, traffic)
         return "\n\n".join(filter(None, parts))
 
 
@@ -199,7 +197,7 @@ _TITLES = {
 
 
 def summarize(
-    result: ProfilerResult,
+    result: Sections,
     sorted_by: SortedKeys | str,
     op_detail: bool,
     thread_sep: bool,

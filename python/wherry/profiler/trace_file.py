@@ -7,13 +7,14 @@ import io
 import json
 import os
 import re
-import uuid
 import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, Protocol
 
 from wherry import _C
+from wherry._io.files import replacing
 from wherry.memory import format_size
 
 PathLike = str | os.PathLike[str]
@@ -79,24 +80,13 @@ class TraceFile:
 
 def write_text(path: PathLike, pieces: Iterable[str]) -> None:
     """Gzips if the name ends with .gz. A failure leaves what was there before."""
-    target = Path(path).resolve()
-    is_special = target.exists() and not target.is_file()
-    draft = target if is_special else target.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        with draft.open("wb") as file:
-            zipped = Path(path).suffix.lower() == ".gz"
-            with gzip.GzipFile("", "wb", 1, file) if zipped else file as out:
-                for piece in pieces:
-                    out.write(piece.encode())
-        if not is_special:
-            draft.replace(target)
-    except OSError as error:
-        if error.filename in (None, str(draft)):
-            error.filename = os.fspath(path)
-        raise
-    finally:
-        if not is_special and draft.exists():
-            draft.unlink()
+    zipped = Path(path).suffix.lower() == ".gz"
+    with (
+        replacing(Path(path), through_links=True) as file,
+        gzip.GzipFile("", "wb", 1, file) if zipped else nullcontext(file) as out,
+    ):
+        for piece in pieces:
+            out.write(piece.encode())
 
 
 class _Cursor:

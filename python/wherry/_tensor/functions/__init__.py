@@ -11,31 +11,12 @@ import functools
 import importlib
 from collections.abc import Callable, Iterator
 from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from wherry import _C, _ops, _types
-from wherry._functions import _common
-
-if TYPE_CHECKING:
-    from wherry._functions.arithmetic import *  # noqa: F403
-    from wherry._functions.comparison import *  # noqa: F403
-    from wherry._functions.contraction import *  # noqa: F403
-    from wherry._functions.conversion import *  # noqa: F403
-    from wherry._functions.counting import *  # noqa: F403
-    from wherry._functions.creation import *  # noqa: F403
-    from wherry._functions.exchange import *  # noqa: F403
-    from wherry._functions.gathering import *  # noqa: F403
-    from wherry._functions.joining import *  # noqa: F403
-    from wherry._functions.pointwise import *  # noqa: F403
-    from wherry._functions.products import *  # noqa: F403
-    from wherry._functions.rearranging import *  # noqa: F403
-    from wherry._functions.reduction import *  # noqa: F403
-    from wherry._functions.sampling import *  # noqa: F403
-    from wherry._functions.settings import *  # noqa: F403
-    from wherry._functions.sorting import *  # noqa: F403
-    from wherry._functions.statistics import *  # noqa: F403
-    from wherry._functions.views import *  # noqa: F403
-    from wherry._tensor import Tensor
+from wherry import _C, _ops
+from wherry._tensor import _types
+from wherry._tensor.functions import _common
+from wherry._tensor.tensor import Tensor
 
 FAMILIES = (
     *("creation", "sampling", "exchange", "conversion", "casts", "views", "joining"),

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeAlias, TypedDict, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeAlias, TypedDict, TypeVar
 
-from wherry import _C, _ops, _types
-
-if TYPE_CHECKING:
-    from wherry._tensor import Tensor
+from wherry import _C, _ops
+from wherry._tensor import _types
+from wherry._tensor.tensor import Tensor
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
-Operand: TypeAlias = "Tensor | float"
+Operand: TypeAlias = Tensor | float
 Dims: TypeAlias = int | Sequence[int]
 
 
@@ -143,7 +142,7 @@ def in_place(
     return write
 
 
-Binary: TypeAlias = "Callable[[Operand, Operand], Tensor]"
+Binary: TypeAlias = Callable[[Operand, Operand], Tensor]
 
 
 def declared_binary(name: str, module: str) -> tuple[Callable[..., Tensor], Callable[..., Tensor]]:

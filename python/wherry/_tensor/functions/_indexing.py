@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from wherry import _C, _ops
-from wherry._functions import exchange
-from wherry._functions._common import (
+from wherry._tensor.functions import exchange
+from wherry._tensor.functions._common import (
     as_operand,
 )
-
-if TYPE_CHECKING:
-    from wherry._tensor import Tensor
-
+from wherry._tensor.tensor import Tensor
 
 _MASKS = (_C.bool, _C.uint8)
 

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-if TYPE_CHECKING:
-    from wherry._tensor import Tensor
+from wherry._tensor.tensor import Tensor
 
 
 class Found(NamedTuple):

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 from wherry import _C, _ops
-from wherry._functions._common import (
+from wherry._tensor.functions._common import (
     Binary,
     Operand,
     as_operand,
@@ -15,10 +14,7 @@ from wherry._functions._common import (
     floating,
     in_place,
 )
-
-if TYPE_CHECKING:
-    from wherry._tensor import Tensor
-
+from wherry._tensor.tensor import Tensor
 
 mul, mul_ = multiply, multiply_ = declared_binary("mul", __name__)
 true_divide, true_divide_ = declared_binary("div", __name__)

@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 from wherry import _C, _ops
-from wherry._functions._common import (
+from wherry._tensor.functions._common import (
     Operand,
     as_operand,
     declared_binary,
     floating,
 )
-
-if TYPE_CHECKING:
-    from wherry._tensor import Tensor
-
+from wherry._tensor.tensor import Tensor
 
 eq, eq_ = declared_binary("eq", __name__)
 ne, ne_ = not_equal, not_equal_ = declared_binary("ne", __name__)

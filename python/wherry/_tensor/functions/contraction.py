@@ -5,18 +5,15 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
-from wherry._functions._common import (
+from wherry._tensor.functions._common import (
     Dims,
     cast,
     distinct_dims,
     integers,
 )
-
-if TYPE_CHECKING:
-    from wherry._tensor import Tensor
-
+from wherry._tensor.tensor import Tensor
 
 # A tensor, with a label for each dimension. Those under an ellipsis are numbered from its end.
 _Labels: TypeAlias = list[str | int]

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import itertools
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from wherry import _C, _ops
-from wherry._functions._common import (
+from wherry._tensor.functions._common import (
     cast,
 )
-
-if TYPE_CHECKING:
-    from wherry._tensor import Tensor
+from wherry._tensor.tensor import Tensor
 
 
 def _runs(rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:

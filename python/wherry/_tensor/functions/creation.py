@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Unpack
+from typing import Unpack
 
-from wherry import _C, _ops, _types
-from wherry._functions._common import (
+from wherry import _C, _ops
+from wherry._tensor import _types
+from wherry._tensor.functions._common import (
     Dims,
     Operand,
     Options,
@@ -16,10 +17,7 @@ from wherry._functions._common import (
     integers,
     require_ndim,
 )
-
-if TYPE_CHECKING:
-    from wherry._tensor import Tensor
-
+from wherry._tensor.tensor import Tensor
 
 _PRESERVE = _types.memory_format.preserve_format
 

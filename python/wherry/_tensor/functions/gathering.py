@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from wherry import _C, _ops, _types
-from wherry._functions import _indexing, views
-from wherry._functions._common import (
+from wherry import _C, _ops
+from wherry._tensor import _types
+from wherry._tensor.functions import _indexing, views
+from wherry._tensor.functions._common import (
     Operand,
     as_operand,
     cast,
@@ -17,10 +18,7 @@ from wherry._functions._common import (
     require_ndim,
     wrap_dim,
 )
-
-if TYPE_CHECKING:
-    from wherry._tensor import Tensor
-
+from wherry._tensor.tensor import Tensor
 
 _REDUCERS = {
     "sum": _ops.scatter_add,

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from wherry import _C, _ops
-from wherry._functions import views
-from wherry._functions._common import (
+from wherry._tensor.functions import views
+from wherry._tensor.functions._common import (
     Dims,
     cast,
     integers,
@@ -16,9 +16,7 @@ from wherry._functions._common import (
     require_ndim,
     takes_axis,
 )
-
-if TYPE_CHECKING:
-    from wherry._tensor import Tensor
+from wherry._tensor.tensor import Tensor
 
 
 def _listed(name: str, tensors: Sequence[Tensor]) -> Sequence[Tensor]:

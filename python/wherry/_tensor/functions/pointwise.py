@@ -5,18 +5,16 @@ from __future__ import annotations
 import builtins
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
-from wherry import _C, _ops, _types
-from wherry._functions._common import (
+from wherry import _C, _ops
+from wherry._tensor import _types
+from wherry._tensor.functions._common import (
     cast,
     floating,
     in_place,
     takes_axis,
 )
-
-if TYPE_CHECKING:
-    from wherry._tensor import Tensor
+from wherry._tensor.tensor import Tensor
 
 
 def _declared(name: str) -> tuple[Callable[[Tensor], Tensor], Callable[[Tensor], Tensor]]:

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-from wherry import _C, _ops, amp
-from wherry._functions._common import (
+from wherry import _C, _ops
+from wherry._tensor import autocast
+from wherry._tensor.functions._common import (
     in_place,
     length_of,
     require_ndim,
 )
-
-if TYPE_CHECKING:
-    from wherry._tensor import Tensor
+from wherry._tensor.tensor import Tensor
 
 
 def _matrices(a: Tensor, b: Tensor, addend: Tensor | None = None) -> Tensor:
@@ -27,8 +24,8 @@ def _matrices(a: Tensor, b: Tensor, addend: Tensor | None = None) -> Tensor:
 
 
 def matmul(input: Tensor, other: Tensor) -> Tensor:
-    if amp.state.dtype is not None:
-        input, other = amp.lower(input), amp.lower(other)
+    if autocast.state.dtype is not None:
+        input, other = autocast.lower(input), autocast.lower(other)
     if input.ndim >= 2 and other.ndim >= 2:
         return _matrices(input, other)
     if input.ndim == 0 or other.ndim == 0:
@@ -87,8 +84,8 @@ def _blend(start: Tensor, product: Tensor, beta: float, alpha: float) -> Tensor:
 
 
 def _added(start: Tensor, a: Tensor, b: Tensor, beta: float, alpha: float) -> Tensor:
-    if amp.state.dtype is not None:
-        start, a, b = amp.lower(start), amp.lower(a), amp.lower(b)
+    if autocast.state.dtype is not None:
+        start, a, b = autocast.lower(start), autocast.lower(a), autocast.lower(b)
     if beta == 1 and alpha == 1:
         return _matrices(a, b, start)
     return _blend(start, _matrices(a, b), beta, alpha)

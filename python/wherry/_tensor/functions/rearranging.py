@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
-from wherry import _C, _ops, _types
-from wherry._functions._common import (
+from wherry import _C, _ops
+from wherry._tensor import _types
+from wherry._tensor.functions._common import (
     Dims,
     distinct_dims,
     integers,
@@ -14,9 +14,7 @@ from wherry._functions._common import (
     require_ndim,
     wrap_dim,
 )
-
-if TYPE_CHECKING:
-    from wherry._tensor import Tensor
+from wherry._tensor.tensor import Tensor
 
 
 def repeat(self: Tensor, *sizes: Dims, repeats: Sequence[int] | None = None) -> Tensor:

@@ -6,11 +6,11 @@ import builtins
 import math
 import sys
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, overload
+from typing import Any, overload
 
 from wherry import _C, _ops
-from wherry._functions import _results
-from wherry._functions._common import (
+from wherry._tensor.functions import _results
+from wherry._tensor.functions._common import (
     Dims,
     cast,
     distinct_dims,
@@ -22,10 +22,8 @@ from wherry._functions._common import (
     takes_axis,
     wrap_dim,
 )
-from wherry._functions._results import Found
-
-if TYPE_CHECKING:
-    from wherry._tensor import Tensor
+from wherry._tensor.functions._results import Found
+from wherry._tensor.tensor import Tensor
 
 
 @takes_axis

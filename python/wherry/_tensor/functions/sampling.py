@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any, Unpack
 
-from wherry import _C, _ops, _types
-from wherry._functions._common import (
+from wherry import _C, _ops
+from wherry._tensor import _types
+from wherry._tensor.functions._common import (
     Dims,
     Operand,
     Options,
@@ -17,9 +18,7 @@ from wherry._functions._common import (
     integers,
     require_castable,
 )
-
-if TYPE_CHECKING:
-    from wherry._tensor import Tensor
+from wherry._tensor.tensor import Tensor
 
 
 def _draw(generator: _C.Generator | None) -> _C.Random:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from wherry import _C, _types
+from wherry import _C
+from wherry._tensor import _types
 
 _PRECISIONS = ("highest", "high", "medium")
 

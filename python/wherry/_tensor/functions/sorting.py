@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from wherry import _C, _ops
-from wherry._functions._common import (
+from wherry._tensor.functions._common import (
     Operand,
     cast,
     length_of,
     require_ndim,
     takes_axis,
 )
-from wherry._functions._results import Found
-
-if TYPE_CHECKING:
-    from wherry._tensor import Tensor
+from wherry._tensor.functions._results import Found
+from wherry._tensor.tensor import Tensor
 
 
 @takes_axis

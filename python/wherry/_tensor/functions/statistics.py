@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from wherry import _C, _ops
-from wherry._functions._common import (
+from wherry._tensor.functions._common import (
     Dims,
     Operand,
     as_operand,
@@ -18,10 +18,8 @@ from wherry._functions._common import (
     require_ndim,
     takes_axis,
 )
-from wherry._functions._results import Found
-
-if TYPE_CHECKING:
-    from wherry._tensor import Tensor
+from wherry._tensor.functions._results import Found
+from wherry._tensor.tensor import Tensor
 
 
 @takes_axis

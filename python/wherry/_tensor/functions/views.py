@@ -6,10 +6,11 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from wherry import _C, _ops, _types
-from wherry._functions._common import (
+from wherry import _C, _ops
+from wherry._tensor import _types
+from wherry._tensor.functions._common import (
     Dims,
     distinct_dims,
     integers,
@@ -17,9 +18,7 @@ from wherry._functions._common import (
     takes_axis,
     wrap_dim,
 )
-
-if TYPE_CHECKING:
-    from wherry._tensor import Tensor
+from wherry._tensor.tensor import Tensor
 
 
 def view(

@@ -4,13 +4,10 @@ from __future__ import annotations
 
 from collections import OrderedDict
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from wherry._tensor import Tensor
 from wherry.autograd import Function, is_grad_enabled
-
-if TYPE_CHECKING:
-    from wherry.nn.modules.module import Module
 
 Gradients = tuple[Tensor | None, ...]
 
@@ -30,7 +27,7 @@ class CallHooks:
         self.backward_pre: OrderedDict[int, Hook] = OrderedDict()
         self.backward: OrderedDict[int, Hook] = OrderedDict()
 
-    def call(self, module: Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def call(self, module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         waiting = list(self.forward.values())
         result = None
         try:
@@ -52,7 +49,7 @@ class CallHooks:
 
 
 def _before(
-    hook: Hook, module: Module, args: tuple[Any, ...], kwargs: dict[str, Any]
+    hook: Hook, module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[tuple[Any, ...], dict[str, Any]]:
     if not hook.with_kwargs:
         changed = hook.function(module, args)
@@ -70,7 +67,7 @@ def _before(
 
 
 def _after(
-    hook: Hook, module: Module, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any
+    hook: Hook, module: Any, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any
 ) -> Any:
     inputs = (args, kwargs) if hook.with_kwargs else (args,)
     changed = hook.function(module, *inputs, result)
@@ -120,7 +117,7 @@ def _replaced(old: Gradients, new: Any) -> Gradients:
 class _BackwardTaps:
     """Runs the backward hooks of one call."""
 
-    def __init__(self, module: Module, hooks: CallHooks) -> None:
+    def __init__(self, module: Any, hooks: CallHooks) -> None:
         self._module = module
         self._pre_hooks = list(hooks.backward_pre.values())
         self._hooks = list(hooks.backward.values())

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import Any, ClassVar, TypeAlias, TypeVar
 
 from wherry import _C
 from wherry._tensor import Tensor
 from wherry.nn.parameter import Buffer, Parameter
 
-if TYPE_CHECKING:
-    from wherry.nn.modules.module import Module
-
+# Module derives from Tree, and declares the walks again with their exact types.
+Child: TypeAlias = Any
 _Member = TypeVar("_Member")
 _TABLES = ("_parameters", "_buffers", "_modules")
 
@@ -77,7 +76,7 @@ class Tree:
 
     _parameters: Members[Parameter | None]
     _buffers: Members[Tensor | None]
-    _modules: Members[Module | None]
+    _modules: Members[Child]
     _non_persistent_buffers_set: set[str]
     _path = ""
     _path_edits = -1
@@ -123,7 +122,7 @@ class Tree:
         else:
             self._non_persistent_buffers_set.add(name)
 
-    def add_module(self, name: str, module: Module | None) -> None:
+    def add_module(self, name: str, module: Child) -> None:
         self._check_name("module", name, "_modules")
         if module is not None and not isinstance(module, Tree):
             raise TypeError(
@@ -185,30 +184,30 @@ class Tree:
         for table in _TABLES:
             vars(self)[table] = Members(self, state[table])
 
-    def named_children(self) -> Iterator[tuple[str, Module]]:
+    def named_children(self) -> Iterator[tuple[str, Child]]:
         seen = set()
         for name, child in self._modules.items():
             if child is not None and id(child) not in seen:
                 seen.add(id(child))
                 yield name, child
 
-    def children(self) -> Iterator[Module]:
+    def children(self) -> Iterator[Child]:
         return (child for _, child in self.named_children())
 
     def named_modules(
         self, memo: set[Any] | None = None, prefix: str = "", remove_duplicate: bool = True
-    ) -> Iterator[tuple[str, Module]]:
+    ) -> Iterator[tuple[str, Child]]:
         memo = set() if memo is None else memo
         if self in memo:
             return
         if remove_duplicate:
             memo.add(self)
-        yield prefix, self  # type: ignore[misc]
+        yield prefix, self
         for name, child in self._modules.items():
             if child is not None:
                 yield from child.named_modules(memo, join(prefix, name), remove_duplicate)
 
-    def modules(self) -> Iterator[Module]:
+    def modules(self) -> Iterator[Child]:
         return (module for _, module in self.named_modules())
 
     def _named_members(

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, Self
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, Self
 
 from wherry import _C
 from wherry._C import origins_wanted
@@ -28,6 +28,16 @@ class Module(Stateful):
     forward: Callable[..., Any] = _missing_forward
     training: bool
     _call_hooks: CallHooks | None = None
+
+    if TYPE_CHECKING:
+        _modules: Members[Module | None]
+
+        def children(self) -> Iterator[Module]: ...
+        def named_children(self) -> Iterator[tuple[str, Module]]: ...
+        def modules(self) -> Iterator[Module]: ...
+        def named_modules(
+            self, memo: set[Any] | None = None, prefix: str = "", remove_duplicate: bool = True
+        ) -> Iterator[tuple[str, Module]]: ...
 
     def __init__(self) -> None:
         super().__init__()

@@ -11,14 +11,10 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from concurrent.futures import Future
+from typing import Any, NamedTuple
 
 import wherry
-
-if TYPE_CHECKING:
-    from concurrent.futures import Future
-
-    from wherry.utils.data.dataloader import DataLoader
 
 
 class WorkerInfo(NamedTuple):
@@ -32,7 +28,7 @@ class _Worker:
     """The state of the worker that this process is."""
 
     info: WorkerInfo | None = None
-    loader: DataLoader[Any]
+    loader: Any
     stream: Iterator[Any] | None = None
 
 
@@ -46,7 +42,7 @@ def _exit_with(parent: Any) -> None:
     os._exit(1)
 
 
-def _start(loader: DataLoader[Any], number: int, seed: int) -> None:
+def _start(loader: Any, number: int, seed: int) -> None:
     import multiprocessing
 
     wherry.set_num_threads(1)  # OpenMP's threads do not survive a fork.
@@ -80,7 +76,7 @@ def _next_in_stream(restart: bool) -> bytes | None:
 class Workers:
     """Each worker has a queue of its own and takes every n-th batch, so a seed repeats a run."""
 
-    def __init__(self, loader: DataLoader[Any]) -> None:
+    def __init__(self, loader: Any) -> None:
         import multiprocessing
         from concurrent.futures import ProcessPoolExecutor
 
