@@ -1,77 +1,17 @@
 """Downloads, against a stand-in for the hub on the loopback interface."""
 
-import hashlib
+import itertools
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from model_folders import assert_same_logits, reference, with_config
+from support.mock_hub import COMMIT, hub  # noqa: F401
 
 from wherry import models
 from wherry.models.loading import load_weights, outline
 from wherry.models.source import Source
 
-COMMIT = "a" * 40
-
-
-class Hub(BaseHTTPRequestHandler):
-    def do_GET(self):
-        parts = self.path.partition("?")[0].removeprefix("/api/models").strip("/").split("/")
-        folder = self.server.models.get(parts[1])
-        if folder is None:
-            code = "GatedRepo" if parts[1] == "gated" else "RepoNotFound"
-            return self.reply(401, b"", {"X-Error-Code": code})
-        if self.path.startswith("/api/"):
-            files = [
-                {
-                    "type": "file",
-                    "path": f.name,
-                    "rfilename": f.name,
-                    "oid": COMMIT,
-                    "size": f.stat().st_size,
-                }
-                for f in folder.iterdir()
-            ]
-            info = {"id": "/".join(parts[:2]), "sha": COMMIT, "siblings": files}
-            return self.reply(200, json.dumps(files if "tree" in parts else info).encode(), {})
-        if not (folder / parts[-1]).exists():
-            return self.reply(404, b"", {"X-Error-Code": "EntryNotFound"})
-        data = (folder / parts[-1]).read_bytes()
-        headers = {"X-Repo-Commit": COMMIT, "ETag": hashlib.sha256(data).hexdigest()}
-        if span := self.headers["range"]:
-            first, last = map(int, span.removeprefix("bytes=").split("-"))
-            return self.reply(206, data[first : last + 1], headers)
-        if self.command == "GET":
-            self.server.downloaded.append(parts[-1])
-        return self.reply(200, data, headers)
-
-    do_HEAD = do_GET
-
-    def reply(self, status, body, headers):
-        self.send_response(status)
-        for key, value in {**headers, "Content-Length": len(body)}.items():
-            self.send_header(key, value)
-        self.end_headers()
-        if self.command == "GET":
-            self.wfile.write(body)
-
-    def log_message(self, *_):
-        pass
-
-
-@pytest.fixture
-def hub(tmp_path, monkeypatch):
-    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        server.models, server.downloaded = {}, []
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
-        monkeypatch.setenv("HF_HOME", str(tmp_path / "home"))
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
-        for name in ("HF_HUB_CACHE", "HF_HUB_OFFLINE", "HF_TOKEN"):
-            monkeypatch.delenv(name, raising=False)
-        yield server
-        server.shutdown()
+# ruff: noqa: F811
 
 
 def test_weights_download_last_and_then_work_offline(hub, folder_of, tmp_path, monkeypatch):
@@ -100,6 +40,40 @@ def test_unknown_model_and_no_network(hub, monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     with pytest.raises(ConnectionError, match="cannot reach.*tiny"):
         models.from_pretrained("someone/absent")
+
+
+def test_a_file_that_fails_to_arrive_is_an_error_then_and_offline(
+    hub, folder_of, tmp_path, monkeypatch
+):
+    hub.models["small"] = folder = with_config(folder_of("llama"), tmp_path / "m")
+    (folder / "chat_template.jinja").write_text("{{ messages }}")
+    hub.failures["chat_template.jinja"] = itertools.repeat(403)
+    with pytest.raises(OSError, match="cannot download chat_template.jinja of someone/small.*403"):
+        Source("someone/small")
+    # Another tool may have made the cache look whole.
+    main = tmp_path / "home/hub/models--someone--small/refs/main"
+    main.parent.mkdir(exist_ok=True)
+    main.write_text(COMMIT)
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    with pytest.raises(ConnectionError, match="chat_template.jinja of someone/small is not in"):
+        Source("someone/small")
+
+
+def test_a_busy_hub_is_asked_again_and_one_file_wins_over_a_stale_index(hub, folder_of, tmp_path):
+    hub.models["small"] = folder = with_config(folder_of("llama"), tmp_path / "m")
+    model = reference(folder)
+    model.save_pretrained(folder)
+    for shard in folder.glob("model-*"):
+        shard.unlink()
+    stale = {"weight_map": dict.fromkeys(model.state_dict(), "model-00001-of-00002.safetensors")}
+    (folder / "model.safetensors.index.json").write_text(json.dumps(stale))
+    hub.failures = {
+        "api": iter([503, 429]),
+        ("GET", "config.json"): iter([502]),
+        ("GET", "model.safetensors"): iter([429, None, 500]),
+    }
+    assert_same_logits(models.from_pretrained("someone/small"), model)
+    assert not any(next(statuses, None) for statuses in hub.failures.values())
 
 
 @pytest.mark.slow

@@ -11,8 +11,9 @@ import gguf
 import wherry
 from wherry import Tensor
 from wherry.models import ModelConfig, Weights
-from wherry.models.gguf.description import Layout
 from wherry.models.gguf.names import places
+from wherry.models.gguf.weights import GgufWeights
+from wherry.models.gguf_form.description import Layout
 
 _KINDS = {
     wherry.float32: gguf.GGMLQuantizationType.F32,
@@ -43,12 +44,12 @@ class Outgoing:
             file.write(block.to(self.dtype).contiguous().view(-1).view(wherry.uint8).numpy().data)
 
 
-def _arranged(weights: Weights, name: str, layout: Layout) -> Iterable[Tensor]:
+def _arranged(weights: Weights | GgufWeights, name: str, layout: Layout) -> Iterable[Tensor]:
     return weights.chunks(name) if layout.is_plain else [layout.to_file(weights.read(name))]
 
 
 def outgoing_tensors(
-    config: ModelConfig, weights: Weights, stored_names: dict[str, str]
+    config: ModelConfig, weights: Weights | GgufWeights, stored_names: dict[str, str]
 ) -> Iterator[Outgoing]:
     """`stored_names` gives each parameter's name in the files. A tied head is not among them."""
     for name, place in places(config).items():

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import wherry
 from wherry.models.base import LanguageModel
 from wherry.models.config import ModelConfig
-from wherry.models.gguf.description import Gguf
+from wherry.models.gguf_form.description import Gguf
 from wherry.models.settings import Settings
 
 

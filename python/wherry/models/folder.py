@@ -1,5 +1,11 @@
 """The small files of a model folder."""
 
+import atexit
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
 TOKENIZER_FILES = (
     "tokenizer.json",
     "tokenizer_config.json",
@@ -27,3 +33,15 @@ SENTENCE_FILES = (
     "config_sentence_transformers.json",
 )
 SMALL_FILES = (*TOKENIZER_FILES, *PROCESSOR_FILES, *SENTENCE_FILES)
+
+
+def _remove(folder: Path, owner: int) -> None:
+    if os.getpid() == owner:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def temporary_folder(purpose: str) -> Path:
+    """An empty folder that lasts as long as this process."""
+    folder = Path(tempfile.mkdtemp(prefix=f"wherry-{purpose}-"))
+    atexit.register(_remove, folder, os.getpid())
+    return folder

@@ -1,117 +1,251 @@
-"""Where a model comes from: a folder, the hub, or the built-in `tiny`."""
+"""Where a model comes from: a folder, an adapter, a GGUF file, the hub, Ollama or `tiny`."""
 
 from __future__ import annotations
 
-import json
+import importlib.util
 import os
-import subprocess
-import sys
+import re
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
-from wherry._io.tensor_file import Entry, parse_entry
+from wherry._io.files import read_json
+from wherry._io.tensor_file import Entry
 from wherry.models.families import read_config
-from wherry.models.folder import SMALL_FILES
+from wherry.models.folder import SMALL_FILES, TOKENIZER_FILES, temporary_folder
+from wherry.models.gguf import ollama
+from wherry.models.gguf_form.packed import Packed
+from wherry.models.hub import Repository
 from wherry.models.settings import UnsupportedModelError
 from wherry.models.tiny import tiny_folder
-from wherry.models.weights import INDEX, Weights, shard_names
+from wherry.models.weights import INDEX, SINGLE, Weights, shard_names
 
-_LOG_IN = "log in with `hf auth login` or set HF_TOKEN"
+if TYPE_CHECKING:
+    from wherry.models.gguf.model import GgufModel
+    from wherry.models.gguf.weights import GgufWeights
 
-
-def _hub_error(name: str, action: str, kind: str, detail: str) -> Exception:
-    if kind == "gated":
-        return PermissionError(
-            f"{name} is a gated model. Accept its terms at https://huggingface.co/{name}, "
-            f"then {_LOG_IN}."
-        )
-    if kind in ("no_model", "forbidden"):
-        return FileNotFoundError(
-            f"{name} is not a folder, and the hub has no such model or denies access to it. "
-            f"Check the name; for a private or gated model, {_LOG_IN}."
-        )
-    if kind == "no_file" and action == "describe":
-        return FileNotFoundError(f"{name} is not a folder, or a hub model with a config.json")
-    if kind == "no_file":
-        return UnsupportedModelError(
-            f"{name} has no safetensors weights. wherry reads no other kind, "
-            "since loading a pickle can run any code."
-        )
-    if kind == "offline":
-        return ConnectionError(
-            f"cannot reach the Hugging Face hub, and {name} is neither a folder nor in its cache. "
-            "Check the network (and HF_HUB_OFFLINE), or use the model `tiny`, which needs none."
-        )
-    return OSError(f"cannot download {name}: {detail}")
-
-
-def _ask_hub(action: str, name: str, **arguments: object) -> dict[str, Any]:
-    request = json.dumps({"action": action, "name": name, **arguments})
-    command = [sys.executable, str(Path(__file__).with_name("hub_worker.py")), request]
-    done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, check=False)
-    if done.returncode:
-        raise OSError(f"cannot download {name}: the download ended with status {done.returncode}")
-    reply: dict[str, Any] = json.loads(done.stdout.splitlines()[-1])
-    if "error" in reply:
-        raise _hub_error(name, action, reply["error"], reply["detail"])
-    return reply
+_ADAPTER = "adapter_config.json"
+_TEMPLATES = "additional_chat_templates"
+_HUB_FILES = (
+    "config.json",
+    *SMALL_FILES,
+    f"{_TEMPLATES}/*.jinja",
+    _ADAPTER,
+    "wherry_adapter.json",
+)
+_USUAL_QUANTIZATION = "Q4_K_M"
+_GGUF_NAME = re.compile(r"(?:.*[-./])??((?:[A-Z]{0,2}Q\d\w*|B?F(?:P)?\d+))(?:-\d+-of-\d+)?\.GGUF")
 
 
 def _looks_like_a_path(name: str) -> bool:
-    return not name or name.startswith((".", "/", "~")) or name.count("/") > 1 or name[-1] == "/"
+    odd = not name or name.startswith((".", "/", "~")) or name.count("/") > 1
+    return odd or name.endswith(("/", ".gguf"))
+
+
+def _is_gguf(path: Path) -> bool:
+    if path.suffix.lower() == ".gguf" or not path.is_file():
+        return path.suffix.lower() == ".gguf"
+    with path.open("rb") as file:
+        return file.read(4) == b"GGUF"
+
+
+def _gguf_in(repository: Repository, wanted: str) -> str:
+    """The file with this name or quantization. Left open, it is the only one, or the usual one."""
+    files = [f for f in repository.files if f.endswith(".gguf") and "mmproj" not in f.lower()]
+    kinds = {
+        f: m[1] if (m := _GGUF_NAME.fullmatch(f.upper())) else f for f in sorted(files, key=len)
+    }
+    offered = list(dict.fromkeys(kinds.values()))
+    wanted = wanted or (offered[0] if len(offered) == 1 else _USUAL_QUANTIZATION)
+    for file, kind in kinds.items():
+        if wanted.upper() in (kind.upper(), file.upper()):
+            return file
+    if not files:
+        raise FileNotFoundError(f"{repository.name} on the hub has no GGUF file")
+    raise FileNotFoundError(
+        f"{repository.name} has no {wanted} file. It has {', '.join(sorted(offered))}: "
+        f"name one, as in {repository.name}:{offered[0]}"
+    )
+
+
+def _base_of(adapter: Path) -> str:
+    base = read_json(adapter / _ADAPTER).get("base_model_name_or_path")
+    if not isinstance(base, str) or not base:
+        raise ValueError(f"{adapter / _ADAPTER} names no base: set base_model_name_or_path there")
+    nearby = adapter / base
+    return str(nearby) if not os.path.lexists(base) and nearby.exists() else base
+
+
+def _overlay(base: Path, adapter: Path) -> Path:
+    """A folder of links to the base's small files, but for those that the adapter has too."""
+    own = [name for name in (*SMALL_FILES, _TEMPLATES) if (adapter / name).exists()]
+    if not own:
+        return base
+    # Half of one tokenizer and half of another would be neither.
+    whole = "tokenizer.json" in own and "tokenizer_config.json" in own
+    replaced = {*TOKENIZER_FILES, _TEMPLATES} - {"generation_config.json"} if whole else set()
+    kept = {*SMALL_FILES, _TEMPLATES} - replaced
+    links = {name: base / name for name in ("config.json", *kept) if (base / name).exists()}
+    folder = temporary_folder("adapter")
+    for name, target in (links | {name: adapter / name for name in own}).items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).symlink_to(target)
+    return folder
 
 
 class Source:
-    """A model's files. Opening one fetches and checks everything but the weights."""
+    """A model's files. Opening one fetches and checks everything but the weights.
+
+    `folder` has config.json and the tokenizer's files. For an adapter's folder, `adapter` is that
+    folder, and `name` and the weights are those of its base.
+    """
 
     def __init__(self, name_or_folder: str | os.PathLike[str]) -> None:
-        self.name = os.fspath(name_or_folder)
-        self.on_hub = False
-        path = Path(self.name).expanduser()
-        if name_or_folder == "tiny" and not (path / "config.json").exists():
-            self.folder = tiny_folder()
-        elif self.name and path.is_dir():
-            self.folder = path.resolve()
-            self.name = str(self.folder)
-        elif self.name and path.exists():
-            raise NotADirectoryError(f"{path} is a file. Name the folder that holds config.json.")
-        elif not isinstance(name_or_folder, str) or _looks_like_a_path(self.name):
-            raise FileNotFoundError(f"there is no model folder {self.name!r}")
-        else:
-            reply = _ask_hub("describe", self.name, patterns=[*SMALL_FILES, INDEX])
-            self.folder = Path(reply["folder"])
-            self.on_hub = True
-        self.config = read_config(self.folder)
+        self.adapter: Path | None = None
+        self.gguf: GgufModel | None = None
+        self.folder = self._find(name_or_folder)
+        if self._holds_adapter():
+            self.adapter, base = self.folder, _base_of(self.folder)
+            try:
+                self.folder = self._find(base)
+                if self._holds_adapter():
+                    raise ValueError(f"{base} is an adapter too")
+            except (OSError, ValueError) as error:
+                error.add_note(
+                    f"It is the base of the adapter, named in {self.adapter / _ADAPTER}."
+                )
+                raise
+        self._weights_folder = self.folder
+        self.config = read_config(self.folder) if self.gguf is None else self.gguf.config
+        if self.adapter is not None:
+            self.folder = _overlay(self.folder, self.adapter)
 
-    def _absent(self) -> list[str]:
-        names = shard_names(self.folder) if self.on_hub else []
-        return [name for name in names if not (self.folder / name).exists()]
+    @property
+    def on_hub(self) -> bool:
+        return self._repository is not None
+
+    def _holds_adapter(self) -> bool:
+        return (self.folder / _ADAPTER).exists() and not (self.folder / "config.json").exists()
+
+    def _find(self, given: str | os.PathLike[str]) -> Path:
+        self.name = os.fspath(given)
+        self._repository: Repository | None = None
+        path = Path(self.name).expanduser()
+        if given == "tiny" and not (path / "config.json").exists():
+            return tiny_folder()
+        if self.name and path.is_dir():
+            self.name = str(path.resolve())
+            described = (path / "config.json").exists() or (path / _ADAPTER).exists()
+            if not described and (found := sorted(path.glob("*.gguf"))):
+                raise FileNotFoundError(f"{path} has no config.json. Name its file: {found[0]}")
+            return path.resolve()
+        if self.name and path.exists():
+            if not _is_gguf(path):
+                raise NotADirectoryError(
+                    f"{path} is a file. Name the folder that holds config.json, or a GGUF file."
+                )
+            self.name = os.path.abspath(path)
+            return self._open_gguf(Path(self.name))
+        if isinstance(given, str) and given.startswith(ollama.PREFIX):
+            return self._open_gguf(ollama.find_in_ollama(given.removeprefix(ollama.PREFIX)))
+        repository, _, quantization = self.name.removeprefix("hf.co/").partition(":")
+        if not isinstance(given, str) or _looks_like_a_path(repository):
+            kind = "file" if path.suffix == ".gguf" else "folder"
+            raise FileNotFoundError(f"there is no model {kind} {self.name!r}")
+        return self._find_on_hub(repository, quantization)
+
+    def _find_on_hub(self, name: str, quantization: str) -> Path:
+        self._repository = hub = Repository(name, () if quantization else _HUB_FILES)
+        has_gguf = any(file.endswith(".gguf") for file in hub.files)
+        if quantization or (has_gguf and not any(f.endswith(".safetensors") for f in hub.files)):
+            return self._open_gguf(hub.folder / _gguf_in(hub, quantization))
+        if "config.json" in hub.files:
+            # As in transformers, one file wins over an index that an earlier upload left behind.
+            hub.download([INDEX] if INDEX in hub.files and SINGLE not in hub.files else [])
+        elif _ADAPTER in hub.files:
+            hub.download(["adapter_model.safetensors"])
+        else:
+            raise FileNotFoundError(f"{name} is not a folder, or a hub model with a config.json")
+        return hub.folder
+
+    def _open_gguf(self, found: Path | ollama.OllamaModel) -> Path:
+        if importlib.util.find_spec("gguf") is None:
+            raise ImportError("reading GGUF needs wherry's `gguf` extra: pip install gguf")
+        # That package brings NumPy, which other models would carry in their budgets for nothing.
+        from wherry.models.gguf.model import GgufModel, open_file
+
+        if isinstance(found, ollama.OllamaModel):
+            self.gguf = GgufModel(found.file, self.name, None, found.system, found.parameters)
+        elif self._repository is not None:
+            self.gguf = GgufModel(found, self.name, self._repository)
+        else:
+            self.gguf = open_file(found)
+        return self.gguf.folder
+
+    def _on_hub(self, hub: Repository) -> list[str]:
+        """The files that hold the weights."""
+        if self.gguf is not None:
+            return [str(file.relative_to(hub.folder)) for file in self.gguf.files]
+        if SINGLE in hub.files or INDEX in hub.files:
+            return [SINGLE] if SINGLE in hub.files else shard_names(hub.folder)
+        if any(file.endswith((".bin", ".pt", ".pth", ".ckpt")) for file in hub.files):
+            raise UnsupportedModelError(
+                f"{self.name} has no safetensors weights. wherry reads no other kind, "
+                "since loading a pickle can run any code."
+            )
+        return [SINGLE]
 
     @cached_property
     def entries(self) -> dict[str, Entry]:
-        """Every stored tensor's shape and dtype, from the headers alone."""
-        if not self._absent():
-            with Weights(self.folder) as weights:
-                return weights.entries
-        files = shard_names(self.folder)
-        header = _ask_hub("headers", self.name, revision=self.folder.name, files=files)["header"]
-        return {key: parse_entry(item, f"{self.name}: {key!r}") for key, item in header.items()}
+        """Every stored tensor's shape and dtype, from the headers alone.
+
+        A GGUF file's have the names and shapes of transformers, and blocks count as float32.
+        """
+        if self.gguf is not None:
+            return self.gguf.entries
+        if (hub := self._repository) is not None and hub.absent(files := self._on_hub(hub)):
+            return hub.entries(files)
+        with Weights(self._weights_folder) as weights:
+            return weights.entries
+
+    def packed(self, name: str) -> Packed | None:
+        """Where a GGUF file has a matrix that can be used as it lies, once it is downloaded."""
+        return None if self.gguf is None else self.gguf.packed(name)
 
     @property
     def download_bytes(self) -> int:
-        """How much `download` would fetch, taking shards to be of one size."""
-        total = sum(entry.nbytes for entry in self.entries.values())
-        return total * len(self._absent()) // len(shard_names(self.folder))
+        """How much `download` would fetch."""
+        if (hub := self._repository) is None:
+            return 0
+        files = self._on_hub(hub)
+        total = sum(hub.files.get(file, 0) for file in files)
+        absent = sum(hub.files.get(file, 0) for file in hub.absent(files))
+        if self.gguf is not None or not absent:
+            return absent
+        return sum(entry.nbytes for entry in self.entries.values()) * absent // total
+
+    @property
+    def download_folder(self) -> Path:
+        return self._weights_folder if self._repository is None else self._repository.folder
 
     def download(self) -> Path:
-        """The folder, with its weights in it."""
-        if files := self._absent():
-            _ask_hub("download", self.name, revision=self.folder.name, files=files)
-        return self.folder
+        """Fetches the weights if need be. Returns the folder of a model in safetensors."""
+        if self._repository is not None:
+            self._repository.download(self._on_hub(self._repository))
+        return self._weights_folder
+
+    def open(self) -> Weights | GgufWeights:
+        """The weights, downloaded if need be."""
+        folder = self.download()
+        return Weights(folder) if self.gguf is None else self.gguf.open()
 
 
 def resolve(name_or_folder: str | os.PathLike[str], weights: bool = True) -> Path:
-    """The local folder of a model, downloaded if need be; without the weights if not `weights`."""
+    """The local folder of a model, downloaded if need be; without the weights if not `weights`.
+
+    For a GGUF file or an adapter, the folder has the settings and the tokenizer alone.
+    """
     source = Source(name_or_folder)
-    return source.download() if weights else source.folder
+    if weights:
+        source.download()
+    return source.folder

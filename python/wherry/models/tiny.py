@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-import atexit
 import functools
-import os
 import random
-import shutil
-import tempfile
 from array import array
 from pathlib import Path
 
@@ -17,6 +13,7 @@ from wherry._io.files import write_json
 from wherry._io.tensor_file import Outgoing, write_tensors
 from wherry.models.byte_level import END_ID, VOCAB_SIZE, byte_tokenizer_files
 from wherry.models.families import gpt2, read_config
+from wherry.models.folder import temporary_folder
 from wherry.models.weights import SINGLE
 
 
@@ -28,16 +25,10 @@ def _initial(name: str, like: Tensor, generator: random.Random) -> Tensor:
     return wherry.frombuffer(values, dtype=wherry.float32).view(like.shape)
 
 
-def _remove(folder: Path, owner: int) -> None:
-    if os.getpid() == owner:
-        shutil.rmtree(folder, ignore_errors=True)
-
-
 @functools.cache
 def tiny_folder() -> Path:
     """A model folder that lasts as long as this process, and is the same in every process."""
-    folder = Path(tempfile.mkdtemp(prefix="wherry-tiny-"))
-    atexit.register(_remove, folder, os.getpid())
+    folder = temporary_folder("tiny")
     for name, text in byte_tokenizer_files().items():
         (folder / name).write_text(text, "utf-8")
     settings = {

@@ -11,8 +11,8 @@ from wherry.models.base import LanguageModel
 from wherry.models.config import MAX_LAYERS, ModelConfig
 from wherry.models.context import Context
 from wherry.models.family import Family, TokenizerRules
-from wherry.models.gguf.decoders import TANH_GELU, size_metadata, size_settings
-from wherry.models.gguf.description import Gguf, Layout, Metadata, Shapes, refuse
+from wherry.models.gguf_form.decoders import TANH_GELU, size_metadata, size_settings
+from wherry.models.gguf_form.description import Gguf, Layout, Metadata, Shapes, refuse
 from wherry.models.layers import ACTIVATIONS, Norm, Projection, Table, drop
 from wherry.models.settings import Settings
 

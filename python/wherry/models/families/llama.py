@@ -10,13 +10,13 @@ from typing import Any
 from wherry.models.config import ModelConfig
 from wherry.models.decoder import DecoderModel, read_decoder
 from wherry.models.family import Family, TokenizerRules
-from wherry.models.gguf.decoders import (
+from wherry.models.gguf_form.decoders import (
     ROPE_DIVISORS,
     decoder_metadata,
     decoder_settings,
     interleaved,
 )
-from wherry.models.gguf.description import Gguf, Metadata, Shapes, refuse
+from wherry.models.gguf_form.description import Gguf, Metadata, Shapes, refuse
 from wherry.models.rope import KINDS, ORIGINAL, Rope, read_rope
 from wherry.models.settings import Settings
 

@@ -10,8 +10,8 @@ from typing import Any
 from wherry.models.config import ModelConfig
 from wherry.models.decoder import DecoderModel, read_decoder
 from wherry.models.family import Family, TokenizerRules
-from wherry.models.gguf.decoders import decoder_metadata, decoder_settings
-from wherry.models.gguf.description import Gguf, Metadata, refuse
+from wherry.models.gguf_form.decoders import decoder_metadata, decoder_settings
+from wherry.models.gguf_form.description import Gguf, Metadata, refuse
 from wherry.models.settings import Settings
 
 SPLIT = (

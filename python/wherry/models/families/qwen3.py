@@ -8,8 +8,8 @@ from wherry.models.config import ModelConfig
 from wherry.models.decoder import DecoderModel
 from wherry.models.families.qwen2 import TOKENIZER, read_qwen
 from wherry.models.family import Family
-from wherry.models.gguf.decoders import decoder_metadata, decoder_settings
-from wherry.models.gguf.description import Gguf, Metadata, refuse
+from wherry.models.gguf_form.decoders import decoder_metadata, decoder_settings
+from wherry.models.gguf_form.description import Gguf, Metadata, refuse
 from wherry.models.settings import Settings
 
 

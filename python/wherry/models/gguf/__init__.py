@@ -1,1 +1,1 @@
-"""GGUF, the format of llama.cpp and Ollama: how a family appears in it, and reading it."""
+"""Reads a GGUF file as a model."""

@@ -9,7 +9,7 @@ import gguf
 import wherry
 from wherry.models.config import ModelConfig
 from wherry.models.families import FAMILIES
-from wherry.models.gguf.description import Gguf, Layout
+from wherry.models.gguf_form.description import Gguf, Layout
 
 _ARCHITECTURES = {name: kind for kind, name in gguf.MODEL_ARCH_NAMES.items()}
 

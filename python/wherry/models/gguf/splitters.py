@@ -5,6 +5,7 @@ from dataclasses import dataclass
 DIGITS, BYTE_LEVEL = "Digits", "ByteLevel"
 
 _CONTRACTION = "(?i:'s|'t|'re|'ve|'m|'ll|'d)"
+_GPT2 = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)"
 _LEAD = r"[^\r\n\p{L}\p{N}]?"
 _SPACE = r"|\s*[\r\n]+|\s+(?!\S)|\s+"
 _UPPER, _LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
@@ -38,4 +39,15 @@ SPLITTERS = (
     Splitter(("dbrx", "smaug-bpe"), _by_letters(r"\p{N}{1,3}")),
     Splitter(("gpt-4o",), _by_case(r"\p{N}{1,3}", f"{_CONTRACTION}?")),
     Splitter(("tekken",), _by_case(r"\p{N}", ""), True),
+    # For files from before the splitters had names.
+    Splitter(("default",), (r"[\p{P}\$\+<=>\^~\|]+", _GPT2, r"\p{N}+", "[0-9][0-9][0-9]")),
 )
+
+# In a model with one of these in its name, llama.cpp drops the spaces after most control tokens.
+STRIPPING_NAMES = ("phi-3", "phi3")
+NEVER_STRIPPED = ("<unk>", "<s>", "<|endoftext|>")
+
+
+def strips_after_control(model_name: str, token: str) -> bool:
+    named = any(part in model_name.lower() for part in STRIPPING_NAMES)
+    return named and token not in NEVER_STRIPPED

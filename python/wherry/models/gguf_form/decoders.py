@@ -7,7 +7,7 @@ from collections.abc import Collection
 from typing import Any
 
 from wherry.models.config import ModelConfig
-from wherry.models.gguf.description import Layout, Metadata, Shapes, refuse
+from wherry.models.gguf_form.description import Layout, Metadata, Shapes, refuse
 from wherry.models.rope import ORIGINAL, Rope
 from wherry.models.settings import Settings
 

@@ -72,6 +72,10 @@ class Gguf:
     layout: Callable[[ModelConfig, str], Layout] = plain
     #: Replacements in a parameter's name, after which the `gguf` package knows it.
     renames: Mapping[str, str] = field(default_factory=dict)
+    #: `tokenizer.ggml.model`, where llama.cpp has a tokenizer just for this family.
+    tokenizer: str | None = None
+    #: Whether a tensor that is no parameter may be in a file, and be left there.
+    unused: Callable[[ModelConfig, str], bool] = lambda config, name: False
 
 
 def refuse(config: ModelConfig, ignored: Mapping[str, object]) -> None:
