@@ -7,20 +7,25 @@ system, user and assistant turns; it does not cover tools.
 import json
 
 from wherry.generation.sampling import Sampling
+from wherry.models.system_prompt import default_system
 from wherry.tokenizer.template import TemplateError
 from wherry.tokenizer.tokenizer import MARK, Tokenizer
 
 HEADER = "# Written by wherry export.\n"
 
 _MAX_CONTEXT = 4096
-_TURNS = """{{- range $i, $m := .Messages }}
+_TURNS = """{{- $previous := "" }}
+{{- range $i, $m := .Messages }}
 {{- $last := eq (len (slice $.Messages $i)) 1 }}
-{{- if eq .Role "system" }}{{ if eq $i 0 }}%(before_system)s{{ end }}\
-{{ .Content }}%(after_system)s\
-{{ else if eq .Role "assistant" }}{{ .Content }}{{ if not $last }}%(after_answer)s{{ end }}
+{{- if eq .Role "system" }}{{ if eq $i 0 }}%(before_system)s{{ end }}{{ .Content }}
+{{- else if eq .Role "assistant" }}{{ if eq $i 0 }}%(before_answer)s{{ end }}\
+{{ if eq $previous "system" }}%(system_to_answer)s{{ end }}\
+{{ .Content }}{{ if not $last }}%(after_answer)s{{ end }}
 {{- else }}{{ if eq $i 0 }}%(opening)s{{ end }}\
+{{ if eq $previous "system" }}%(after_system)s{{ end }}\
 {{ .Content }}{{ if $last }}%(asking)s{{ else }}%(after_user)s{{ end }}
 {{- end }}
+{{- $previous = .Role }}
 {{- end }}"""
 
 
@@ -53,7 +58,12 @@ def _go_template(tokenizer: Tokenizer) -> str:
     opening, after_user, after_answer, asking = glue
     system = _glue(tokenizer, "system", "user")
     before_system, after_system, _ = system or (opening, "\n\n", "")
+    # A template that wants the user to speak first gets an empty turn of theirs.
+    answering = _glue(tokenizer, "assistant", "user") or [opening + after_user]
+    instructed = _glue(tokenizer, "system", "assistant", "user") or ["", after_system + after_user]
     return _TURNS % {
+        "before_answer": answering[0],
+        "system_to_answer": instructed[1],
         "before_system": before_system,
         "after_system": after_system,
         "opening": opening,
@@ -83,5 +93,9 @@ def modelfile_text(tokenizer: Tokenizer, gguf_name: str, context: int) -> str:
     ]
     source = f'"./{gguf_name}"' if " " in gguf_name else f"./{gguf_name}"
     lines = [f"FROM {source}", f'TEMPLATE """{_go_template(tokenizer)}"""']
+    # The template has it too, but Ollama renders some architectures' chats by its own rules.
+    system = default_system(tokenizer.template or "")
+    if system is not None and not ('"""' in system or system.endswith('"') or "\r" in system):
+        lines.append(f'SYSTEM """{system}"""')
     lines += [f"PARAMETER {name} {value}" for name, value in parameters]
     return HEADER + "\n".join(lines) + "\n"

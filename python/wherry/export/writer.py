@@ -11,8 +11,8 @@ from wherry._io.files import replacing
 from wherry.export.architecture import add_architecture
 from wherry.export.modelfile import HEADER, modelfile_text
 from wherry.export.tensors import Outgoing, outgoing_tensors, table
-from wherry.export.vocabulary import add_vocabulary
-from wherry.models import open_weights
+from wherry.export.vocabulary import add_vocabulary, model_name
+from wherry.generation.sampling import Sampling
 from wherry.models.gguf.names import description_of
 from wherry.models.loading import outline, stored_names
 from wherry.models.source import Source
@@ -33,6 +33,15 @@ def _check_replaceable(path: Path, start: bytes, what: str) -> None:
             if file.read(len(start)) in (start, b""):
                 return
     raise FileExistsError(f"{path} exists and is not {what}. Move it, or export somewhere else.")
+
+
+def _add_sampling(writer: gguf.GGUFWriter, sampling: Sampling) -> None:
+    """llama.cpp's own defaults differ from transformers', so the model's are all spelled out."""
+    writer.add_sampling_temp(sampling.temperature)
+    writer.add_sampling_top_k(int(sampling.top_k))
+    writer.add_sampling_top_p(sampling.top_p)
+    writer.add_sampling_min_p(0.0)
+    writer.add_sampling_penalty_repeat(sampling.repetition_penalty)
 
 
 def _write(writer: gguf.GGUFWriter, tensors: list[Outgoing], path: Path) -> None:
@@ -70,14 +79,15 @@ def export_gguf(
     source = Source(name_or_folder)
     config, tokenizer = source.config, Tokenizer(source.folder)
     writer = gguf.GGUFWriter(None, description_of(config).architecture)
-    writer.add_name(Path(source.name).name)
+    writer.add_name(model_name(tokenizer, Path(source.name).name))
     tables = [table(*item) for item in add_architecture(writer, config).items()]
-    add_vocabulary(writer, tokenizer, config.vocab_size)
+    add_vocabulary(writer, tokenizer, config.vocab_size, description_of(config).tokenizer)
+    _add_sampling(writer, Sampling.of(tokenizer.settings.generation))
     text = modelfile_text(tokenizer, path.name, config.context)
     names = stored_names(outline(source))
 
     path.parent.mkdir(parents=True, exist_ok=True)
-    with open_weights(source.download()) as weights:
+    with source.open() as weights:
         _write(writer, [*outgoing_tensors(config, weights, names), *tables], path)
     with replacing(modelfile) as out:
         out.write(text.encode())

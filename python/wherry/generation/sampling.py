@@ -33,7 +33,9 @@ class Sampling:
         """The settings given, and for the rest those of a model's generation_config.json."""
         chosen = {name: value for name, value in given.items() if value is not None}
         names = (field.name for field in dataclasses.fields(Sampling))
-        values = {"temperature": 1.0} | {n: config[n] for n in names if config.get(n) is not None}
+        # These are transformers' defaults. A null is how a file switches top_k off.
+        values = {"temperature": 1.0, "top_k": 0 if "top_k" in config else 50}
+        values |= {name: config[name] for name in names if config.get(name) is not None}
         if not (config.get("do_sample") or chosen.keys() & {"top_k", "top_p"}):
             values["temperature"] = 0.0
         return Sampling(**(values | chosen))  # type: ignore[arg-type]

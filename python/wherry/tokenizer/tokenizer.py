@@ -11,6 +11,7 @@ from typing import Any
 
 from wherry.models.byte_level import byte_tokenizer_files
 from wherry.models.folder import TOKENIZER_FILES
+from wherry.models.system_prompt import with_default_system
 
 from .settings import Files, read_settings
 from .stream import encode_stream
@@ -138,6 +139,18 @@ class Tokenizer:
         self._files["chat_template.jinja"] = source = start + _PLAIN_TEMPLATE
         self.settings.templates["default"] = source
         self.__dict__.pop("turn_end", None)
+
+    def adopt_default_system(self, text: str) -> None:
+        """Make this the system prompt of chats that have none, here and wherever it is saved."""
+        templates = self.settings.templates
+        if not templates:
+            raise ValueError("the model has no chat template, so it takes no system prompt")
+        for name, source in templates.items():
+            templates[name] = with_default_system(source, text)
+            file = f"additional_chat_templates/{name}" if name != "default" else "chat_template"
+            if name.isidentifier():
+                self._files[f"{file}.jinja"] = templates[name]
+        self._renderers.clear()
 
     def render(
         self, messages: Sequence[Message], *, prompt: bool = False, tools: object = None
