@@ -89,7 +89,10 @@ void pack(Packer& out, const trace::OpEvent& event, int64_t zero, bool with_shap
 
 void unpack_op(Unpacker& in, OpRecord& record) {
   record.op = get_name(in);
-  record.origin = {get_name(in), get_name(in), in.get<Phase>(), in.get<uint64_t>()};
+  record.origin = {.source = get_name(in),
+                   .module = get_name(in),
+                   .phase = in.get<Phase>(),
+                   .tape = in.get<uint64_t>()};
   record.begin = in.get();
   record.inferred = record.begin + in.get();
   record.started = record.inferred + in.get();
