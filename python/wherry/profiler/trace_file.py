@@ -6,12 +6,13 @@ import gzip
 import io
 import json
 import os
-import re
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, Protocol
+
+import ijson
 
 from wherry import _C
 from wherry._io.files import replacing
@@ -21,8 +22,9 @@ PathLike = str | os.PathLike[str]
 
 MAX_TRACE_BYTES = 4 << 30
 MAX_VALUE_CHARS = 16 << 20
-_PIECE = 1 << 18
-_SPACE = re.compile(r"[ \t\r\n]*")
+MAX_DEPTH = 64
+_PIECE = 1 << 16
+_OPENING, _CLOSING = {"start_map", "start_array"}, {"end_map", "end_array"}
 
 
 class TraceError(ValueError):
@@ -89,115 +91,59 @@ def write_text(path: PathLike, pieces: Iterable[str]) -> None:
             out.write(piece.encode())
 
 
-class _Cursor:
-    """A place in a JSON text, of which only the value at hand is in memory."""
+class _Events:
+    """A trace's JSON as ijson's events, of which only the value at hand is in memory."""
 
     def __init__(self, trace: Trace) -> None:
-        self._name = trace.name
-        self._pieces = trace.text()
-        self._decode = json.JSONDecoder().raw_decode
-        self._text = ""
-        self._at = 0
-        self._passed = 0
-        self._is_fresh = False
+        self._trace = trace
+        self.read_chars = self._value_start = 0
+        self.stream = ijson.basic_parse(ijson.from_iter(self._pieces()), use_float=True)
 
-    def _read_more(self) -> bool:
-        piece = next(self._pieces, "")
-        if piece:
-            self._passed += self._at
-            self._text, self._at = self._text[self._at :] + piece, 0
-            self._is_fresh = True
-        return bool(piece)
+    def _pieces(self) -> Iterator[bytes]:
+        for piece in self._trace.text():
+            self.read_chars += len(piece)
+            if self.read_chars - self._value_start > MAX_VALUE_CHARS:
+                raise ijson.JSONError("a value over 16 MiB")
+            yield piece.encode()
 
-    def _broken(self, at: int, why: str) -> TraceError:
-        return TraceError(
-            f"{self._name} is truncated or damaged: {why} at character {self._passed + at:,}"
-        )
-
-    def peek(self) -> str:
-        """The next character that is not white space, or "" at the end."""
-        while True:
-            space = _SPACE.match(self._text, self._at)
-            self._at = space.end() if space else self._at
-            if self._at < len(self._text) or not self._read_more():
-                return self._text[self._at : self._at + 1]
-
-    def take(self, choices: str) -> str:
-        found = self.peek()
-        if not found or found not in choices:
-            raise self._broken(self._at, f"expected {' or '.join(choices)}")
-        self._at += 1
-        return found
-
-    def value(self) -> Any:
-        self.peek()
-        while True:
-            try:
-                value, end = self._decode(self._text, self._at)
-                # A number may go on in the next piece: "1", "1." and "1e-" all read as 1.
-                if end + 2 < len(self._text) or not self._read_more():
-                    self._at = end
-                    return value
-            except RecursionError:
-                raise self._broken(self._at, "values nested too deeply") from None
-            except ValueError as error:
-                at = getattr(error, "pos", self._at)
-                if len(self._text) - self._at > MAX_VALUE_CHARS:
-                    raise self._broken(at, "invalid JSON, or a value over 16 MiB") from None
-                if not self._read_more():
-                    raise self._broken(at, "invalid JSON") from None
-
-    def items(self) -> Iterator[Any]:
-        self.take("[")
-        if self.peek() == "]":
-            self.take("]")
-            return
-        while True:
-            yield from self._whole_lines() or [self.value()]
-            if self.take(",]") == "]":
+    def values(self) -> Iterator[Any]:
+        """The items of the array that comes next, or the one value that is no array."""
+        first = next(self.stream)
+        for kind, value in self.stream if first[0] == "start_array" else [first]:
+            if kind == "end_array":
                 return
+            self._value_start = self.read_chars
+            yield self._nested(kind, 1) if kind in _OPENING else value
 
-    def _whole_lines(self) -> list[Any]:
-        """Once for each piece, tries to decode all its items in one call, which is much faster."""
-        if not self._is_fresh:
-            return []
-        self._is_fresh = False
-        end = self._text.rfind("},\n", self._at) + 1
-        try:
-            values: list[Any] = json.loads(f"[{self._text[self._at : end]}]")
-        except (ValueError, RecursionError):
-            return []
-        if values:
-            self._at = end
-        return values
-
-    def expect_end(self) -> None:
-        if self.peek():
-            raise self._broken(self._at, "more text after the end")
+    def _nested(self, opening: str, depth: int) -> Any:
+        if depth > MAX_DEPTH:
+            raise ijson.JSONError("values nested too deeply")
+        items = []
+        for kind, value in self.stream:
+            if kind in _CLOSING:
+                break
+            items.append(self._nested(kind, depth + 1) if kind in _OPENING else value)
+        return items if opening == "start_array" else dict(zip(items[::2], items[1::2]))
 
 
 def read_section(trace: Trace, section: str, to_the_end: bool = False) -> Iterator[Any]:
     """The items of one top-level array, or the one value that is no array."""
-    cursor = _Cursor(trace)
-    if cursor.peek() != "{":
-        why = "it is not a JSON object" if cursor.peek() else "it is empty"
-        raise TraceError(f"{trace.name} is not a wherry trace: {why}")
-    cursor.take("{")
-    found = False
-    more = cursor.peek() != "}"
-    while more:
-        key = cursor.value()
-        cursor.take(":")
-        values = cursor.items() if cursor.peek() == "[" else [cursor.value()]
-        if key == section:
-            found = True
-            yield from values
-            if not to_the_end:
+    events, started, found = _Events(trace), False, False
+    try:
+        started = next(events.stream)[0] == "start_map"
+        for kind, key in events.stream if started else ():
+            for value in events.values() if kind == "map_key" else ():
+                if key == section:
+                    yield value
+            found = found or key == section
+            if found and not to_the_end:
                 return
-        else:
-            for _ in values:
-                pass
-        more = cursor.take(",}") == ","
+    except (ijson.JSONError, UnicodeError) as error:
+        if started:
+            why = str(error).partition("\n")[0]
+            raise TraceError(f"{trace.name} is truncated or damaged: {why}") from None
     if not found:
-        raise TraceError(f'{trace.name} is not a wherry trace: it has no "{section}" section')
-    cursor.expect_end()
+        why = f'it has no "{section}" section' if started else "it is not a JSON object"
+        raise TraceError(
+            f"{trace.name} is not a wherry trace: {why if events.read_chars else 'it is empty'}"
+        )
