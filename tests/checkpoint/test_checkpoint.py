@@ -187,3 +187,17 @@ def test_state_on_disk_never_passes_through_memory_whole(disk_path):
     assert wherry.memory.peak() - before < model[0].nbytes / 2
     assert model[0][-1].sum().item() == 1024
     assert optimizer.state[model[0]]["exp_avg"][-1].sum().item() == 2048
+
+
+def test_optimizer_state_may_be_nested(tmp_path):
+    run, resumed = Run().train(1), Run(seed=1)
+    history = {"fast": [wherry.ones(2), (wherry.arange(3),)], "slow": {"count": 3}}
+    run.optimizer.state[run.model[0].weight]["history"] = history
+    run.optimizer.state["shared"] = {"norm": wherry.ones(1)}
+    run.optimizer.param_groups[0]["anchor"] = {"at": wherry.ones(2)}
+    checkpoint.save(tmp_path, *run.parts)
+    checkpoint.load(tmp_path, *resumed.parts)
+    wherry.testing.assert_close(
+        resumed.optimizer.state_dict()["state"], run.optimizer.state_dict()["state"]
+    )
+    assert resumed.optimizer.param_groups[0]["anchor"]["at"].tolist() == [1, 1]

@@ -12,13 +12,14 @@ from pathlib import Path
 from typing import Any, Protocol
 
 import wherry
-from wherry import _C, Tensor, nn
+from wherry import Tensor, nn
 from wherry._io import tree
 from wherry._io.files import PARTIAL, locked, sync
 from wherry._io.tensor_file import Outgoing, TensorFile, fill, write_tensors
 from wherry.checkpoint import manifest
 from wherry.checkpoint.manifest import CheckpointError
 from wherry.optim import Optimizer
+from wherry.optim._copies import Unread
 
 __all__ = ["CheckpointError", "exists", "load", "peek", "remove", "save"]
 
@@ -106,7 +107,7 @@ def load(
             targets = model_state(model, body["frozen"])
             _check_model(targets, file)
             if optimizer is not None:
-                _load_optimizer(optimizer, tree.decode(body["optimizer"], _Stored), file)
+                _load_optimizer(optimizer, body["optimizer"], file)
             for name, tensor in targets.items():
                 fill(tensor, file.chunks(f"model/{name}"))
             if scheduler is not None:
@@ -169,10 +170,6 @@ def _check_model(targets: dict[str, Tensor], file: TensorFile) -> None:
         )
 
 
-class _Stored(str):
-    """The name of a tensor that has not been read yet."""
-
-
 def _layout(optimizer: Optimizer) -> list[list[list[int]]]:
     return [[list(p.shape) for p in group["params"]] for group in optimizer.param_groups]
 
@@ -191,25 +188,12 @@ def check_optimizer(optimizer: Optimizer, saved: dict[str, Any]) -> None:
         raise CheckpointError("the checkpoint's optimizer has other parameter groups")
 
 
-def _load_optimizer(optimizer: Optimizer, saved: dict[str, Any], file: TensorFile) -> None:
-    """As `load_state_dict`, but without ever holding the state twice, or whole in memory."""
+def _load_optimizer(optimizer: Optimizer, encoded: Any, file: TensorFile) -> None:
+    def unread(name: str) -> Unread:
+        entry = file.entries[name]
+        return Unread(entry.shape, entry.dtype, lambda tensor: fill(tensor, file.chunks(name)))
+
+    saved = tree.decode(encoded, unread)
     check_optimizer(optimizer, saved)
-
-    def restore(value: Any, parameter: Tensor | None) -> Any:
-        if isinstance(value, list | tuple):
-            return type(value)(restore(item, parameter) for item in value)
-        if not isinstance(value, _Stored):
-            return value
-        entry = file.entries[value]
-        if parameter is None:
-            return file.read(value)
-        tensor = _C.zeros_beside(parameter, entry.shape, entry.dtype)
-        fill(tensor, file.chunks(value))
-        return tensor
-
-    optimizer.state.clear()
-    for group, settings in zip(optimizer.param_groups, saved["param_groups"], strict=True):
-        for parameter, index in zip(group["params"], settings.pop("params"), strict=True):
-            if state := saved["state"].get(index):
-                optimizer.state[parameter] = {k: restore(v, parameter) for k, v in state.items()}
-        group.update({key: restore(value, None) for key, value in settings.items()})
+    # Not a subclass's own method, which would expect tensors.
+    Optimizer.load_state_dict(optimizer, saved)

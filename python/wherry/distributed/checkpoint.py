@@ -6,11 +6,12 @@ goes on with any number of ranks. State passes through a block at a time.
 
 from __future__ import annotations
 
+import functools
 import math
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,8 @@ from wherry.checkpoint import CheckpointError, Stateful, manifest
 from wherry.distributed.collectives import broadcast
 from wherry.distributed.process_group import gather_values, member
 from wherry.distributed.sharded import ShardedOptimizer, state_runs
+from wherry.optim._copies import Unread
+from wherry.optim.optimizer import Group, State
 
 _DONE = (-1, 0, 0)
 _ERRORS = (CheckpointError, FileNotFoundError, OSError, ValueError, TypeError, FloatingPointError)
@@ -32,7 +35,6 @@ class _Entry:
     """A tensor of the state, and the part of it that this rank holds."""
 
     param: Tensor
-    number: int
     name: str
     shape: tuple[int, ...]
     local: Tensor
@@ -51,15 +53,13 @@ class _Entry:
                 yield own, block[first - begin : end - begin]
 
 
-def _entries(optimizer: ShardedOptimizer) -> list[_Entry]:
-    entries = []
-    params = [(param, group) for group in optimizer.param_groups for param in group["params"]]
-    for number, (param, group) in enumerate(params):
-        whole = optimizer.optimizer._new_state(param, group)
-        for name, local in optimizer.state.get(param, {}).items():
-            runs = [(slice(0, 1), slice(0, 1))] if name == "step" else state_runs(param, name)
-            entries.append(_Entry(param, number, name, tuple(whole[name].shape), local, runs))
-    return entries
+def _entries_of(
+    optimizer: ShardedOptimizer, param: Tensor, group: Group, shards: State
+) -> Iterator[_Entry]:
+    whole = optimizer.optimizer._new_state(param, group)
+    for name, local in shards.items():
+        runs = [(slice(0, 1), slice(0, 1))] if name == "step" else state_runs(param, name)
+        yield _Entry(param, name, tuple(whole[name].shape), local, runs)
 
 
 def _led(work: Callable[[], Any]) -> Any:
@@ -101,7 +101,13 @@ def save(
     frozen: bool = True,
 ) -> None:
     """As `wherry.checkpoint.save`. The model, scheduler, random stream and `extra` are rank 0's."""
-    entries, whole = _entries(optimizer), optimizer.optimizer
+    whole = optimizer.optimizer
+    entries = [
+        entry
+        for group in optimizer.param_groups
+        for param in group["params"]
+        for entry in _entries_of(optimizer, param, group, optimizer.state.get(param, {}))
+    ]
 
     def outgoing(number: int, entry: _Entry) -> Outgoing:
         def blocks() -> Iterator[Tensor]:
@@ -169,17 +175,18 @@ def load(
 def _load_optimizer(
     optimizer: ShardedOptimizer, saved: dict[str, Any], file: TensorFile | None
 ) -> None:
-    optimizer.state.clear()
-    for group, settings in zip(optimizer.param_groups, saved["param_groups"], strict=True):
-        numbers = settings.pop("params")
-        group.update(settings)
-        for param, number in zip(group["params"], numbers, strict=True):
-            if saved["state"].get(number):
-                optimizer._start_state(param, group)
-    for entry in _entries(optimizer):
-        blocks = None if file is None else file.chunks(saved["state"][entry.number][entry.name])
+    def receive(entry: _Entry, stored: str, local: Tensor) -> None:
+        entry, blocks = replace(entry, local=local), None if file is None else file.chunks(stored)
         for begin, end in entry.spans():
-            empty = _C.zeros((end - begin,), entry.local.dtype)
-            block = empty if blocks is None else next(blocks).view(-1)
-            for own, place in entry.overlaps(_ops.broadcast_from(block, 0), begin):
+            block = _C.zeros((end - begin,), local.dtype) if blocks is None else next(blocks)
+            for own, place in entry.overlaps(_ops.broadcast_from(block.view(-1), 0), begin):
                 own.copy_(place)
+
+    for group, settings in zip(optimizer.param_groups, saved["param_groups"], strict=True):
+        for param, number in zip(group["params"], settings["params"], strict=True):
+            if state := saved["state"].get(number):
+                shards = optimizer._new_state(param, settings)
+                for entry in _entries_of(optimizer, param, settings, shards):
+                    read_into = functools.partial(receive, entry, state[entry.name])
+                    state[entry.name] = Unread(entry.local.shape, entry.local.dtype, read_into)
+    optimizer.load_state_dict(saved)

@@ -12,6 +12,7 @@ from typing import Any
 from wherry import _C
 from wherry._tensor import Tensor
 from wherry.autograd import enable_grad, no_grad
+from wherry.optim._copies import Copies, Unread
 from wherry.utils.hooks import RemovableHandle, add_hook
 
 Group = dict[str, Any]
@@ -180,47 +181,52 @@ class Optimizer:
         return {"state": state, "param_groups": groups}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """Takes copies of the state and the settings. If it raises, nothing has changed."""
-        saved_groups = copy.deepcopy(state_dict["param_groups"])
+        """Takes copies of the state and the settings. If they do not fit, nothing has changed."""
         sizes = [len(group["params"]) for group in self.param_groups]
-        saved_sizes = [len(group["params"]) for group in saved_groups]
+        saved_sizes = [len(group["params"]) for group in state_dict["param_groups"]]
         if sizes != saved_sizes:
             raise ValueError(
                 f"the state dict has parameter groups of sizes {saved_sizes}, "
                 f"and the optimizer has groups of sizes {sizes}"
             )
+        copies = Copies()
         unclaimed = dict(state_dict["state"])
-        state: defaultdict[Any, State] = defaultdict(dict)
+        state: dict[Any, State] = {}
         groups = []
-        for group, saved in zip(self.param_groups, saved_groups):
-            groups.append({**group, **saved, "params": group["params"]})
+        for group, saved in zip(self.param_groups, state_dict["param_groups"]):
+            groups.append({**group, **copies.of(saved), "params": group["params"]})
             self._check_group(groups[-1])
             for param, number in zip(group["params"], saved["params"]):
                 if entries := unclaimed.pop(number, None):
-                    state[param] = self._restored(param, groups[-1], number, entries)
-        state.update(unclaimed)
-        self.state, self.param_groups = state, groups
+                    state[param] = self._restored(param, groups[-1], number, entries, copies)
+        state.update(copies.of(unclaimed))
+        # The old state goes before the new takes any memory.
+        self.state.clear()
+        self.state.update(state)
+        for group, settings in zip(self.param_groups, groups):
+            group.update(settings)
+        copies.fill()
 
-    def _restored(self, param: Tensor, group: Group, number: int, entries: State) -> State:
+    def _restored(
+        self, param: Tensor, group: Group, number: int, entries: State, copies: Copies
+    ) -> State:
+        if any(isinstance(value, Unread) for value in entries.values()):
+            return dict(copies.of(entries, param))  # A checkpoint of this very optimizer.
         state = self._new_state(param, group)
         if missing := sorted(state.keys() - entries.keys()):
             raise ValueError(f"the saved state of parameter {number} lacks {missing}")
         for name, value in entries.items():
-            if name not in state and not isinstance(value, Tensor):
-                state[name] = copy.deepcopy(value)
-                continue
             if name not in state:
-                follows = name != "step" and value.dtype.is_floating_point
-                dtype = param.dtype if follows else value.dtype
-                state[name] = _C.zeros_beside(param, value.shape, dtype)
-            shape = value.shape if isinstance(value, Tensor) else ()
-            if shape != state[name].shape:
+                # As in PyTorch, moments follow their parameter's dtype.
+                follows = isinstance(value, Tensor) and value.is_floating_point() and name != "step"
+                state[name] = copies.of(value, param, param.dtype if follows else None)
+            elif (shape := getattr(value, "shape", ())) == state[name].shape:
+                copies.into(state[name], value)
+            else:
                 raise ValueError(
                     f"the saved {name} of parameter {number} has shape {list(shape)}, "
                     f"not {list(state[name].shape)}"
                 )
-            with no_grad():
-                state[name].copy_(value)
         return state
 
     def __repr__(self) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from wherry import _C, _ops
 from wherry._tensor import Tensor
+from wherry.optim._copies import Copies
 from wherry.optim.optimizer import Group, Optimizer, Params, State, check_settings
 
 
@@ -50,10 +51,12 @@ class SGD(Optimizer):
             state["step"] = _C.zeros_beside(param, (), _C.float32)
         return state
 
-    def _restored(self, param: Tensor, group: Group, number: int, entries: State) -> State:
+    def _restored(
+        self, param: Tensor, group: Group, number: int, entries: State, copies: Copies
+    ) -> State:
         # PyTorch counts no steps: that it has a buffer means that the first is over.
         counted = {"step": 1} if group["dampening"] != 0 else {}
-        return super()._restored(param, group, number, counted | entries)
+        return super()._restored(param, group, number, counted | entries, copies)
 
     def _update(self, param: Tensor, grad: Tensor, state: State, group: Group) -> None:
         lr, decay, maximize = group["lr"], group["weight_decay"], group["maximize"]
