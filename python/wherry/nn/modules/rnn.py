@@ -9,10 +9,10 @@ from typing import Any
 import wherry
 from wherry._tensor import Tensor
 from wherry.nn import functional as F
+from wherry.nn._packed import PackedSequence
 from wherry.nn.modules._layer import DType, Layer
 from wherry.nn.modules._recurrence import GATES, State, advance, initial_state, mode_of, scan
 from wherry.nn.modules.linear import init_by_fan_in
-from wherry.nn.utils.rnn import PackedSequence
 
 
 class _Recurrent(Layer):

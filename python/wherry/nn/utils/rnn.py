@@ -3,22 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
 
 import wherry
 from wherry._tensor import Tensor
-
-
-class PackedSequence(NamedTuple):
-    """Each time step's elements in turn, with the longest sequences first in every step."""
-
-    data: Tensor
-    batch_sizes: Tensor
-    sorted_indices: Tensor | None = None
-    unsorted_indices: Tensor | None = None
-
-    def to(self, *args: Any, **kwargs: Any) -> PackedSequence:
-        return self._replace(data=self.data.to(*args, **kwargs))
+from wherry.nn._packed import PackedSequence as PackedSequence
 
 
 def pad_sequence(
