@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import shutil
 import sys
@@ -10,6 +11,16 @@ from pathlib import Path
 
 _OPEN_MPI = ("libmpi.so.40",)
 _MPICH = ("libmpi.so.12", "libmpich.so.12")
+_OPEN_MPI_LAUNCHERS = ("mpirun", "mpiexec", "orte", "prte")
+_BINDING_OPTIONS = {"bind-to", "map-by", "rankfile", "rf", "cpu-set", "cpu-list", "cpus-per-proc"}
+_BINDING_SETTINGS = (
+    "binding_policy",
+    "mapping_policy",
+    "rankfile",
+    "rank_file",
+    "cpu_set",
+    "cpu_list",
+)
 
 
 def _first_number(*names: str) -> int | None:
@@ -51,10 +62,27 @@ def libraries() -> list[str]:
     return [*(str(path) for path in beside if path.exists()), *names]
 
 
+def _open_mpi_launcher() -> tuple[int, list[str]] | None:
+    """The process and command line of the launcher, which may have started a wrapper script."""
+    process = os.getppid()
+    with contextlib.suppress(OSError):
+        while process > 0:
+            words = os.fsdecode(Path(f"/proc/{process}/cmdline").read_bytes()).split("\0")
+            if os.path.basename(words[0]).startswith(_OPEN_MPI_LAUNCHERS):
+                return process, words
+            process = int(Path(f"/proc/{process}/stat").read_bytes().rpartition(b")")[2].split()[1])
+    return None
+
+
 def undo_default_binding() -> None:
     """Open MPI binds a rank to one core or socket unasked, which would leave the others idle."""
-    bound = ("OMPI_MCA_orte_bound_at_launch", "PRTE_MCA_prte_bound_at_launch")
-    asked = ("binding_policy", "mapping_policy", "rankfile", "rank_file", "cpu_set", "cpu_list")
+    bound = "OMPI_MCA_orte_bound_at_launch" in os.environ or "PRTE_LAUNCHED" in os.environ
+    if not bound or (launcher := _open_mpi_launcher()) is None:
+        return
+    # Open MPI 4 passes its options on in the environment. 5 keeps them to its command line.
+    process, words = launcher
+    options = [word.partition("=")[0].lstrip("-") for word in words if word.startswith("-")]
     settings = [name for name in os.environ if name.startswith(("OMPI_MCA_", "PRTE_MCA_"))]
-    if any(name in settings for name in bound) and not any(n.endswith(asked) for n in settings):
-        os.sched_setaffinity(0, os.sched_getaffinity(os.getppid()))
+    named = any(name.endswith(_BINDING_SETTINGS) for name in (*settings, *words))
+    if not named and _BINDING_OPTIONS.isdisjoint(options):
+        os.sched_setaffinity(0, os.sched_getaffinity(process))

@@ -9,12 +9,14 @@ from pathlib import Path
 
 import pytest
 
-LAUNCHERS = {"openmpi": "mpirun.openmpi", "mpich": "mpirun.mpich"}
+LAUNCHERS = {"openmpi": "mpirun.openmpi", "openmpi5": "prterun", "mpich": "mpirun.mpich"}
 PROGRAMS = Path(__file__).parent / "programs"
 WHERRY = [sys.executable, "-m", "wherry"]
 ENVIRONMENT = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "PRTE_ALLOW_RUN_AS_ROOT": "1",
+    "PRTE_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
     "OMPI_MCA_rmaps_base_oversubscribe": "1",
     # Local ranks need no network, and probing for one takes a second.
     "OMPI_MCA_pml": "ob1",

@@ -1,3 +1,6 @@
+import os
+import sys
+
 import pytest
 from launching import finish, program, start, succeed
 
@@ -41,3 +44,15 @@ def test_without_mpi_the_error_says_what_to_install(run_python, tmp_path):
     output = run_python(code, env={"WHERRY_MPI_LIBRARY": str(tmp_path / "libmpi.so")})
     assert "apt install openmpi-bin" in output
     assert "call init_process_group() first" in output
+
+
+@pytest.mark.parametrize("mpi", ["openmpi", "openmpi5"])
+@pytest.mark.parametrize("asked", [(), ("--bind-to", "core")])
+def test_only_a_binding_that_was_asked_for_stays(mpi, asked):
+    if len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("needs two cores")
+    code = "import os; from wherry import _launch as l; l.undo_default_binding(); "
+    code += "print(len(os.sched_getaffinity(0)))"
+    wrapped = ["sh", "-c", '"$0" -c "$1"; true', sys.executable, code]
+    cpus = int(succeed(*asked, "-n", 1, *wrapped, mpi=mpi))
+    assert (cpus == len(os.sched_getaffinity(0))) != bool(asked)
