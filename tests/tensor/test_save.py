@@ -70,3 +70,14 @@ def test_a_damaged_file_is_named(tmp_path, damage, message):
     path.write_bytes(damage(path.read_bytes()))
     with pytest.raises(ValueError, match=message):
         wherry.load(path)
+
+
+def test_save_writes_through_a_symbolic_link_and_keeps_the_mode(tmp_path):
+    real, link = tmp_path / "real.pt", tmp_path / "latest.pt"
+    link.symlink_to("real.pt")
+    wherry.save(wherry.zeros(1), link)
+    real.chmod(0o600)
+    wherry.save(wherry.ones(1), link)
+    assert link.is_symlink() and wherry.load(real).tolist() == [1]
+    assert real.stat().st_mode & 0o777 == 0o600
+    assert sorted(tmp_path.iterdir()) == [link, real]
