@@ -44,3 +44,36 @@ def test_a_changed_input_is_an_error():
     x.add_(1)
     with pytest.raises(RuntimeError, match="in-place"):
         loss.backward()
+
+
+class Averaging(nn.Module):
+    """Its result depends on a buffer that it assigns to."""
+
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("scale", wherry.ones(3))
+
+    def forward(self, x):
+        self.scale = self.scale * 0.5 + x.detach().abs().mean(0)
+        return x * self.scale
+
+
+@pytest.mark.parametrize("static", [False, True])
+def test_buffers_change_once_and_gradients_see_them_as_they_were(static):
+    def results(call):
+        wherry.manual_seed(0)
+        norms = nn.BatchNorm1d(3), nn.BatchNorm1d(3, momentum=None)
+        model = nn.Sequential(nn.utils.spectral_norm(nn.Linear(3, 3)), *norms, Averaging())
+        x, mean = wherry.randn(8, 3), wherry.zeros(3)
+
+        def forward(x):
+            return nn.functional.batch_norm(model(x).sin(), mean, wherry.ones(3), training=True)
+
+        def step():
+            call(forward, x).cos().sum().backward()
+
+        for _ in range(2):
+            (wherry.to_static(step) if static else step)()
+        return [mean, *model.buffers(), *(p.grad for p in model.parameters())]
+
+    wherry.testing.assert_close(results(checkpoint), results(lambda forward, x: forward(x)))

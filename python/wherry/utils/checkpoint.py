@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 from wherry import _C, amp
-from wherry._tensor import Tensor
+from wherry._tensor import Tensor, recompute
 from wherry.autograd import enable_grad, is_grad_enabled
 from wherry.autograd.graph import saved_tensors_hooks
 
@@ -111,7 +111,7 @@ def checkpoint(
     """Returns `function(*args, **kwargs)`, and keeps only the arguments for backward.
 
     Both values of `use_reentrant` work as PyTorch's False does, which gives the same gradients
-    and has none of the other's limits.
+    and has none of the other's limits. Buffers, such as batch-norm statistics, change once.
     """
     if debug:
         raise NotImplementedError("checkpoint: debug=True is not supported")
@@ -119,17 +119,19 @@ def checkpoint(
         raise ValueError(f"checkpoint: unknown determinism_check {determinism_check!r}")
     first, again = context_fn() if context_fn else (contextlib.nullcontext(),) * 2
     stream = _C.default_generator.initial_seed(), _C.default_generator.offset
-    precision = amp.state.dtype
+    precision, buffers = amp.state.dtype, recompute.Buffers()
 
     def repeat() -> None:
         same_draws = _random_stream(*stream) if preserve_rng_state else contextlib.nullcontext()
-        with same_draws, amp.restored(precision), again:
+        with same_draws, amp.restored(precision), buffers.repeating(), again:
             function(*args, **kwargs)
 
     if not is_grad_enabled():
         return function(*args, **kwargs)
     region = _Region(repeat, (*args, *kwargs.values()), early_stop)
-    with saved_tensors_hooks(region.pack, _Slot.unpack), first:
+    if hasattr(owner := getattr(function, "__self__", None), "named_buffers"):
+        buffers.watch(owner)
+    with saved_tensors_hooks(region.pack, _Slot.unpack), buffers.watching(), first:
         return function(*args, **kwargs)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import wherry
 from wherry import _ops, amp
-from wherry._tensor import Tensor
+from wherry._tensor import Tensor, recompute
 
 
 def _rows(
@@ -91,7 +91,7 @@ def _with_known_statistics(
 
 
 def _track(running: Tensor | None, statistic: Tensor, momentum: float | Tensor) -> None:
-    if running is not None:
+    if running is not None and not recompute.state.repeating:
         weight = momentum.to(running.dtype) if isinstance(momentum, Tensor) else momentum
         _ops.lerp_(running.detach(), statistic.to(running.dtype), weight)
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from wherry import _C
 from wherry._C import origins_wanted
-from wherry._tensor import Tensor
+from wherry._tensor import Tensor, recompute
 from wherry.autograd import no_grad
 from wherry.nn.modules._hooks import CallHooks, Hook
 from wherry.nn.modules._state import Stateful
@@ -44,6 +44,8 @@ class Module(Stateful):
         self.training = True
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        for buffers in recompute.state.watching:
+            buffers.watch(self)
         hooks = self._call_hooks
         if not origins_wanted():
             return (
