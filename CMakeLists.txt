@@ -5,6 +5,7 @@ option(WHERRY_PYTHON "Build the Python extension" ON)
 option(WHERRY_IN_TREE "Put the extension and its stubs in python/wherry/" OFF)
 option(WHERRY_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(WHERRY_WERROR "Treat warnings as errors" OFF)
+set(WHERRY_FETCH never CACHE STRING "When to fetch Highway and fmt: never, missing or always")
 
 list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
 include(GNUInstallDirs)
@@ -30,6 +31,7 @@ target_link_libraries(
   PUBLIC fmt::fmt OpenMP::OpenMP_CXX Threads::Threads
   PRIVATE wherry::dnnl hwy::hwy ${CMAKE_DL_LIBS})
 wherry_warnings(wherry_core)
+wherry_precompile(wherry_core)
 
 if(WHERRY_PYTHON AND binding_sources)
   include(Extension)

@@ -24,8 +24,16 @@ endif()
 find_program(WHERRY_CCACHE ccache)
 if(WHERRY_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   # With relative paths, other checkouts and pip's copies of this one share the cache.
-  set(CMAKE_CXX_COMPILER_LAUNCHER env "CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}" "${WHERRY_CCACHE}")
+  set(CMAKE_CXX_COMPILER_LAUNCHER env "CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}"
+                                  CCACHE_SLOPPINESS=pch_defines,time_macros "${WHERRY_CCACHE}")
 endif()
+
+# Reading these takes nearly half of the time that a source file does.
+function(wherry_precompile target)
+  target_precompile_headers(
+    ${target} PRIVATE <fmt/format.h> <algorithm> <array> <atomic> <chrono> <cmath> <functional> <map>
+    <memory> <mutex> <numeric> <optional> <span> <string> <unordered_map> <variant> <vector>)
+endfunction()
 
 function(wherry_warnings target)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wno-missing-field-initializers)

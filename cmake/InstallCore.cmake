@@ -7,11 +7,6 @@ install(EXPORT wherry NAMESPACE wherry:: FILE wherry-targets.cmake DESTINATION "
 install(DIRECTORY src/ "${WHERRY_GENERATED_DIR}/" DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}/wherry"
         FILES_MATCHING PATTERN "*.h" PATTERN python EXCLUDE)
 
-set(installed_dnnl "${dnnl_library}")
-if(WHERRY_DNNL_COPY_DIR)
-  install(DIRECTORY "${WHERRY_DNNL_COPY_DIR}/" DESTINATION "${CMAKE_INSTALL_LIBDIR}/wherry")
-  set(installed_dnnl "${CMAKE_INSTALL_LIBDIR}/wherry/libdnnl.so.${dnnl_major}")
-endif()
 configure_package_config_file(cmake/wherry-config.cmake.in wherry-config.cmake
                               INSTALL_DESTINATION "${package_dir}")
 write_basic_package_version_file(wherry-config-version.cmake COMPATIBILITY SameMinorVersion)
