@@ -12,6 +12,8 @@ ALIASES = {
     "checkpoint.tree": "_io.tree",
     "finetune.budget": "finetune.planning.budget",
     "finetune.curves": "finetune.output.curves",
+    "finetune.data.json_values": "finetune.data.readers.json_values",
+    "finetune.data.tables": "finetune.data.readers.tables",
     "finetune.identity": "finetune.training.identity",
     "finetune.peers": "finetune.training.ranks",
     "finetune.plot": "finetune.output.plot",

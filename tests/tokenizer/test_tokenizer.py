@@ -162,12 +162,39 @@ def test_the_date_in_a_template_is_the_one_given(tokenizer_folder):
             "steps",
         ),
         ("{{ 'x' * 99999999999 }}", "too large"),
+        ("{{ 'x'.ljust(600000000) | length }}", "MiB of memory"),
+        ("{{ 'x' | center(600000000) | length }}", "MiB of memory"),
+        (
+            "{% set n = namespace(s='x') %}{% for _ in range(30) %}{% set n.s = n.s ~ n.s %}"
+            "{% endfor %}",
+            "MiB of memory",
+        ),
         ("{% for %}", "malformed"),
     ],
 )
 def test_a_failing_template_names_the_example_and_the_cause(load, tmp_path, template, cause):
     with pytest.raises(DataError, match=rf"a\.csv:2: .*{cause}"):
         load("a.csv", "prompt,completion\nQ,A\n", with_template(tmp_path, template))
+
+
+def test_an_additional_template_serves_tools_and_is_saved(tmp_path):
+    with_template(tmp_path, "plain")
+    (tmp_path / "additional_chat_templates").mkdir()
+    (tmp_path / "additional_chat_templates/tool_use.jinja").write_text("tools")
+    Tokenizer(tmp_path).save(tmp_path / "out")
+    ours, theirs = (f(tmp_path / "out") for f in (Tokenizer, AutoTokenizer.from_pretrained))
+    for tools, text in ((None, "plain"), ([{"name": "tide"}], "tools")):
+        assert ours.render(CHAT, tools=tools) == text
+        assert theirs.apply_chat_template(CHAT, tools=tools, tokenize=False) == text
+
+
+@pytest.mark.parametrize(("listed", "eos"), [({}, 258), ({"added_tokens_decoder": {}}, 256)])
+def test_the_map_of_special_tokens_counts_as_in_transformers(tmp_path, listed, eos):
+    Tokenizer.of_bytes().save(tmp_path)
+    config = tmp_path / "tokenizer_config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | listed))
+    (tmp_path / "special_tokens_map.json").write_text('{"eos_token": "<|im_end|>"}')
+    assert Tokenizer(tmp_path).eos_id == AutoTokenizer.from_pretrained(tmp_path).eos_token_id == eos
 
 
 def test_missing_and_damaged_tokenizer_files_are_named(tmp_path):

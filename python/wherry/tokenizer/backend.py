@@ -33,8 +33,8 @@ def is_byte_level(backend: Any) -> bool:
     return any(step["type"] == "ByteLevel" for step in steps(backend.pre_tokenizer))
 
 
-def load_backend(files: Files, settings: Settings) -> tuple[Any, list[int]]:
-    """The pipeline, which adds no tokens of its own, and the ids that begin a plain text."""
+def load_backend(files: Files, settings: Settings) -> tuple[Any, list[int], Any]:
+    """The pipeline without its post-processor; the ids that begin a plain text; and that."""
     try:
         backend = _read(files)
         backend.no_padding()
@@ -53,8 +53,8 @@ def load_backend(files: Files, settings: Settings) -> tuple[Any, list[int]]:
     if "tokenizer.json" not in files and settings.config.get("add_bos_token"):
         start = [backend.token_to_id(settings.special["bos_token"])]
     # Post-processors also trim offsets, which must be exact to cut text and to find turns.
-    backend.post_processor = processors.Sequence([])
-    return backend, start
+    wrapper, backend.post_processor = backend.post_processor, processors.Sequence([])
+    return backend, start, backend.post_processor if wrapper is None else wrapper
 
 
 def _read(files: Files) -> Any:

@@ -9,6 +9,8 @@ from typing import Any
 from wherry.models.families import tokenizer_rules
 from wherry.models.family import TokenizerRules
 
+MORE_TEMPLATES = "additional_chat_templates/"
+
 Files = Mapping[str, Path | str]
 """A folder's files by name: a path, or the text itself."""
 
@@ -52,7 +54,10 @@ class Settings:
 
 def read_settings(files: Files) -> Settings:
     model = read_json(files, "config.json")
-    config = read_json(files, "special_tokens_map.json") | read_json(files, "tokenizer_config.json")
+    config = read_json(files, "tokenizer_config.json")
+    # transformers reads the older file only for a config that lists no tokens, and then it wins.
+    if "added_tokens_decoder" not in config:
+        config |= read_json(files, "special_tokens_map.json")
     generation = read_json(files, "generation_config.json")
 
     named = config.get("tokenizer_class") or model.get("tokenizer_class") or ""
@@ -71,7 +76,8 @@ def read_settings(files: Files) -> Settings:
 
 def _templates(files: Files, config: dict[str, Any]) -> dict[str, str]:
     if "chat_template.jinja" in files:
-        return {"default": read_text(files, "chat_template.jinja")}
+        more = {Path(n).stem: read_text(files, n) for n in files if n.startswith(MORE_TEMPLATES)}
+        return more | {"default": read_text(files, "chat_template.jinja")}
     value = config.get("chat_template") or read_json(files, "chat_template.json").get(
         "chat_template"
     )

@@ -1,7 +1,10 @@
-"""Renders chat templates. They come from strangers, so they run sandboxed and with a step limit."""
+"""Renders chat templates. They come from strangers, so they run sandboxed, and within limits."""
 
+import contextlib
 import datetime
 import json
+import resource
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NoReturn
 
@@ -14,10 +17,32 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 MAX_STEPS = 500_000
 MAX_CHARS = 1 << 24
+MAX_BYTES = 12 << 20
+"""What a template may allocate, apart from `_COPIES` of the chat itself."""
+_COPIES = 48
 
 
 class TemplateError(ValueError):
     """A chat template is malformed, or refuses a conversation."""
+
+
+@contextlib.contextmanager
+def _memory_limit(allowed: int) -> Iterator[None]:
+    """Has the system refuse more memory, since padding, joins and formats can all ask for any."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_AS)
+    with open("/proc/self/statm", "rb", buffering=0) as sizes:
+        limit = int(sizes.read(64).split()[0]) * resource.getpagesize() + allowed
+    # The limit holds for the whole process, and must not fail the work of another thread.
+    alone = all(t.daemon or t is threading.current_thread() for t in threading.enumerate())
+    try:
+        if alone and (soft == resource.RLIM_INFINITY or limit < soft):
+            resource.setrlimit(resource.RLIMIT_AS, (limit, hard))
+        try:
+            yield
+        finally:
+            resource.setrlimit(resource.RLIMIT_AS, (soft, hard))
+    except MemoryError:
+        _refuse(f"it takes more than {allowed >> 20} MiB of memory")
 
 
 class _GenerationTag(Extension):
@@ -76,21 +101,24 @@ def compile_template(source: str, today: datetime.date) -> Callable[[Mapping[str
         for loop in list(tree.find_all(nodes.For)):
             loop.iter = nodes.Filter(loop.iter, "_counted", [], [], None, None, lineno=loop.lineno)
         tree.set_environment(sandbox)
-        template = sandbox.from_string(tree)
-    except (jinja2.TemplateError, RecursionError, SyntaxError) as error:
+        # Compiling evaluates the expressions that are constant.
+        with _memory_limit(2 * MAX_BYTES):
+            template = sandbox.from_string(tree)
+    except (TemplateError, jinja2.TemplateError, RecursionError, SyntaxError) as error:
         raise TemplateError(f"the model's chat template is malformed: {error}") from None
 
     def render(variables: Mapping[str, object]) -> str:
         sandbox.steps = size = 0
         parts = []
         try:
-            for part in template.generate(variables):
-                parts.append(part)
-                size += len(part)
-                if size > MAX_CHARS:
-                    _refuse(f"it writes more than {MAX_CHARS:,} characters")
+            with _memory_limit(MAX_BYTES + _COPIES * len(str(variables))):
+                for part in template.generate(variables):
+                    parts.append(part)
+                    size += len(part)
+                    if size > MAX_CHARS:
+                        _refuse(f"it writes more than {MAX_CHARS:,} characters")
+                return "".join(parts)
         except Exception as error:  # A template can provoke any built-in exception.
             raise TemplateError(f"the model's chat template failed: {error}") from None
-        return "".join(parts)
 
     return render

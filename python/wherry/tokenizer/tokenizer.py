@@ -13,7 +13,7 @@ from wherry.models.byte_level import byte_tokenizer_files
 from wherry.models.folder import TOKENIZER_FILES
 from wherry.models.system_prompt import with_default_system
 
-from .settings import Files, read_settings
+from .settings import MORE_TEMPLATES, Files, read_settings
 from .stream import encode_stream
 
 Message = Mapping[str, Any]
@@ -43,8 +43,9 @@ class Tokenizer:
         if isinstance(folder, Mapping):
             self._files = dict(folder)
         else:
-            paths = (Path(folder, name) for name in (*TOKENIZER_FILES, "config.json"))
-            self._files = {path.name: path for path in paths if path.is_file()}
+            more = (MORE_TEMPLATES + p.name for p in Path(folder, MORE_TEMPLATES).glob("*.jinja"))
+            paths = {name: Path(folder, name) for name in (*TOKENIZER_FILES, *more, "config.json")}
+            self._files = {name: path for name, path in paths.items() if path.is_file()}
         if "tokenizer.json" not in self._files and {"vocab.json", "merges.txt"} - {*self._files}:
             raise FileNotFoundError(
                 f"{folder} has no tokenizer.json. transformers can write one: "
@@ -60,7 +61,7 @@ class Tokenizer:
         return Tokenizer(byte_tokenizer_files())
 
     @functools.cached_property
-    def _loaded(self) -> tuple[Any, list[int]]:
+    def _loaded(self) -> tuple[Any, list[int], Any]:
         from .backend import load_backend
 
         return load_backend(self._files, self.settings)
@@ -118,6 +119,10 @@ class Tokenizer:
         """The ids of a text; with `start`, after those that begin a plain text."""
         return (self.start_ids if start else []) + list(self.backend.encode(text).ids)
 
+    def wrap(self, first: Any, second: Any = None) -> Any:
+        """One of the backend's encodings, or a pair, with the model's tokens such as [CLS]."""
+        return self._loaded[2].process(first, second)
+
     def encode_stream(self, pieces: Iterable[str]) -> Iterator[list[int]]:
         """`encode("".join(pieces))` in parts, in constant memory."""
         yield self.start_ids
@@ -147,7 +152,7 @@ class Tokenizer:
             raise ValueError("the model has no chat template, so it takes no system prompt")
         for name, source in templates.items():
             templates[name] = with_default_system(source, text)
-            file = f"additional_chat_templates/{name}" if name != "default" else "chat_template"
+            file = MORE_TEMPLATES + name if name != "default" else "chat_template"
             if name.isidentifier():
                 self._files[f"{file}.jinja"] = templates[name]
         self._renderers.clear()
@@ -188,9 +193,10 @@ class Tokenizer:
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the tokenizer's files, the template and the generation config as they came."""
-        Path(folder).mkdir(parents=True, exist_ok=True)
-        for name in TOKENIZER_FILES:
+        more = (name for name in self._files if name.startswith(MORE_TEMPLATES))
+        for name in (*TOKENIZER_FILES, *more):
             source, target = self._files.get(name), Path(folder, name)
+            target.parent.mkdir(parents=True, exist_ok=True)
             if isinstance(source, str):
                 target.write_text(source, "utf-8")
             elif source is not None and not (target.exists() and target.samefile(source)):

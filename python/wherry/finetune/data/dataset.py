@@ -5,20 +5,36 @@ import dataclasses
 import hashlib
 import itertools
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
+import numpy as np
+
+from wherry.finetune.options import DataError, DataOptions, PathArgument
 from wherry.tokenizer import Tokenizer
 
 from .encoder import Encoder
-from .examples import Chat, Document
-from .files import default_examples, read_examples
-from .notes import Notes
-from .options import DataError, DataOptions, PathArgument
+from .files import TRAIN, VALIDATION, Paths, default_records, read_records
+from .notes import printable
 from .store import Split, Store
+from .text_encoder import TextEncoder
 
 _HELD_OUT_SHARE = 0.05
 _HELD_OUT_TOKENS = 16_384
 _SHOWN_CHARS = 1200
+
+
+def _shown(tokenizer: Tokenizer, ids: list[int], trained: list[bool]) -> str:
+    text, done = "", 0
+    for marked, run in itertools.groupby(trained):
+        # Decoding from the start keeps the spaces that a decoder strips from a beginning.
+        end = done + len(list(run))
+        before, upto = (tokenizer.decode(ids[:count]) for count in (done, end))
+        part = upto[len(os.path.commonprefix([before, upto])) :]  # noqa: RUF071
+        if len(part) > _SHOWN_CHARS:
+            part = f"{part[: _SHOWN_CHARS // 2]} ... {part[-_SHOWN_CHARS // 2 :]}"
+        text += f"[[{part}]]" if marked else part
+        done = end
+    return text
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,6 +46,10 @@ class Dataset:
     notes: list[str]
     cut: int
     """How many examples were longer than the length."""
+    labels: tuple[str, ...] = ()
+    """The names of the classes, in the order of the numbers that the examples have for them."""
+    system: str | None = None
+    """The system prompt, if all the training examples have the same."""
 
     @property
     def tokens(self) -> int:
@@ -53,20 +73,16 @@ class Dataset:
             f"{split.trained_tokens:,} of them in the loss"
             for name, split in (("training", self.train), ("held out", self.held_out))
         ]
-        ids, trained = next(iter(Split.whole(self.train.store)))
-        lines.append(f"first example ({len(ids):,} tokens; the loss covers those in [[ ]]):")
-        text, done = "", 0
-        for marked, run in itertools.groupby(trained.tolist()):
-            # Decoding from the start keeps the spaces that a decoder strips from a beginning.
-            end = done + len(list(run))
-            before, upto = (tokenizer.decode(ids[:count].tolist()) for count in (done, end))
-            part = upto[len(os.path.commonprefix([before, upto])) :]  # noqa: RUF071
-            if len(part) > _SHOWN_CHARS:
-                part = f"{part[: _SHOWN_CHARS // 2]} ... {part[-_SHOWN_CHARS // 2 :]}"
-            text += f"[[{part}]]" if marked else part
-            done = end
-        # Data must not reach the terminal as escape sequences.
-        safe = "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
+        store = self.train.store
+        first = store.entries(np.arange(1))[0]
+        marks = "; the loss covers those in [[ ]]" * store.next_token
+        lines.append(f"first example ({first['size']:,} tokens{marks}):")
+        texts = [
+            _shown(tokenizer, ids.tolist(), (trained & store.next_token).tolist())
+            for ids, trained, _ in store.sequences(first)
+        ]
+        texts += [f"label: {self.labels[store.label(0)]}"] if self.labels else []
+        safe = printable("\n".join(texts), keep="\n\t")
         return "\n".join(lines + [f"  {line}" for line in safe.splitlines()])
 
     def close(self) -> None:
@@ -89,6 +105,30 @@ def _held_out_count(store: Store, share: float | None) -> int:
     return min(max(count, 1), len(store) - 1)
 
 
+@contextlib.contextmanager
+def safe_errors() -> Iterator[None]:
+    """An error quotes files' names and their text, which must not reach a terminal raw."""
+    try:
+        yield
+    except DataError as error:
+        raise DataError(printable(str(error), keep="\n")) from None
+
+
+def fill(
+    encoder: Encoder, flag: str, paths: Paths, splits: Sequence[str], scratch: PathArgument | None
+) -> Store:
+    """A new store with the examples of `paths`, which `flag` named."""
+    store, notes = Store(encoder.length, scratch, encoder.next_token), encoder.notes
+    with contextlib.ExitStack() as on_failure, safe_errors():
+        on_failure.callback(store.close)
+        records = read_records(paths, splits, encoder.options, encoder, notes)
+        encoder.encode(records if paths else default_records(), store)
+        if not len(store):
+            raise DataError("\n  ".join([f"{flag} leaves no usable example:", *notes.lines()]))
+        on_failure.pop_all()
+    return store
+
+
 def prepare(
     options: DataOptions,
     tokenizer: Tokenizer,
@@ -96,6 +136,7 @@ def prepare(
     scratch: PathArgument | None = None,
     vocab_size: int | None = None,
     status: Callable[[str], None] | None = None,
+    encoder: type[Encoder] = TextEncoder,
 ) -> Dataset:
     """Tokenize the data into examples of at most `length` positions, in the folder `scratch`.
 
@@ -104,28 +145,18 @@ def prepare(
     """
     if length < 2:
         raise DataError(f"--length must be at least 2, got {length}")
-    notes = Notes()
-    encoder = Encoder(tokenizer, length, vocab_size, notes, status)
-    with contextlib.ExitStack() as on_failure:
-
-        def fill(flag: str, examples: Iterator[Document | Chat]) -> Store:
-            store = on_failure.enter_context(contextlib.closing(Store(length, scratch)))
-            encoder.encode(examples, store)
-            if not len(store):
-                raise DataError("\n  ".join([f"{flag} leaves no usable example:", *notes.lines()]))
-            return store
-
-        given = options.data
-        store = fill(
-            "--data", read_examples(given, options, notes) if given else default_examples()
-        )
-        if options.eval_data:
-            evaluation = fill("--eval-data", read_examples(options.eval_data, options, notes))
-            train, held_out = Split.whole(store), Split.whole(evaluation)
-        else:
-            train, held_out = Split.divide(store, _held_out_count(store, options.held_out))
-        on_failure.pop_all()
-    lines = notes.lines()
+    reading = encoder(options, tokenizer, length, vocab_size, status)
+    store = fill(reading, "--data", options.data, TRAIN, scratch)
+    system = next(iter(reading.systems)) if len(reading.systems) == 1 else None
+    if options.eval_data:
+        with contextlib.ExitStack() as on_failure:
+            on_failure.callback(store.close)
+            evaluation = fill(reading, "--eval-data", options.eval_data, VALIDATION, scratch)
+            on_failure.pop_all()
+        train, held_out = Split.whole(store), Split.whole(evaluation)
+    else:
+        train, held_out = Split.divide(store, _held_out_count(store, options.held_out))
+    lines = reading.notes.lines()
     if not len(held_out) and options.held_out != 0:
         lines.append("there is only one example, so none is held out; --eval-data can give some")
-    return Dataset(train, held_out, lines, encoder.cut)
+    return Dataset(train, held_out, lines, reading.cut, tuple(reading.labels), system)

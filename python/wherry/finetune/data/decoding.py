@@ -1,44 +1,34 @@
-"""A file's bytes as text, a block at a time: gzip, encodings and line ends."""
+"""A file's bytes as text, a block at a time: xopen unpacks them, and chardet names the encoding."""
 
 import codecs
 import contextlib
-import gzip
 import io
+import pickle
 import re
-import zlib
+import subprocess
+import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
+
+from wherry.finetune.options import DataError
 
 from .notes import Notes
-from .options import DataError
 
 MAX_RECORD_CHARS = 8 << 20
 """The longest line or record of a JSON, CSV or TSV file. Plain text has no limit."""
+COMPRESSIONS = {"gz": b"\x1f\x8b", "zst": b"\x28\xb5\x2f\xfd", "xz": b"\xfd7zXZ", "bz2": b"BZh"}
 
 _BLOCK = 1 << 16
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
-_OTHER_FORMATS = {
-    b"PK\x03\x04": "a zip archive, or an Excel or Word file; unpack it, or save it as CSV or text",
-    b"\xd0\xcf\x11\xe0": "an Excel or Word file; save it as CSV or text",
+_MARKED = ("utf-8-sig", "utf-16", "utf-32")
+# Files that are text, though not the text that their owner has in mind.
+_STAND_INS = {
     b"%PDF-": "a PDF file; save it as text",
     b"{\\rtf": "a rich-text file; save it as plain text",
-    b"\xfd7zXZ": "an xz archive; unpack it",
-    b"\x28\xb5\x2f\xfd": "a zstd archive; unpack it",
-    b"BZh91AY": "a bzip2 archive; unpack it",
     b"version https://git-lfs": "a Git LFS pointer, not the data; run `git lfs pull`",
 }
-# Western text has none of these: UTF-8's commonest sequences; a run of non-ASCII letters, as in
-# Cyrillic or CJK encodings; a symbol inside a word, as Mac Roman's or DOS's accents would be.
-_NOT_WESTERN = re.compile(
-    rb"[\xc2\xc3][\x80-\xbf]|\xe2[\x80-\x9f][\x80-\xbf]|\xf0\x9f|[\xc0-\xff]{5}"
-    rb"|(?:[\x81-\x9f\xa1-\xfe][\xa1-\xfe]){4}|(?:[\x81-\x83][\x40-\xfc]){2}"
-    rb"|[a-z][\x82-\x84\x86-\x8a\x8c\x8e\x9f\xb3\xb9][a-z]"
+_STRAY_UTF8 = re.compile(
+    rb"(?<![\x80-\xff])(?:[\xc2\xc3][\x80-\xbf]|\xe2\x80[\x80-\xbf])(?![\x80-\xff])"
 )
 
 
@@ -46,99 +36,117 @@ class NotTextError(DataError):
     """A file that is not text at all. In a folder it is skipped."""
 
 
+class TooLongError(DataError):
+    """A line or a record that is longer than the limit."""
+
+
+class Guesser(contextlib.ExitStack):
+    """chardet, in a process that starts when it is first asked, and serves a whole folder."""
+
+    _pipes: Any = None
+
+    def __call__(self, sample: bytes) -> tuple[str | None, str]:
+        if self._pipes is None:
+            command = [sys.executable, "-P", str(Path(__file__).with_name("guess_encoding.py"))]
+            pipe = subprocess.PIPE
+            # In a session of its own, Ctrl-C reaches it only as the end of its input.
+            worker = subprocess.Popen(command, stdin=pipe, stdout=pipe, start_new_session=True)
+            self._pipes = self.enter_context(worker)
+            self.callback(setattr, self, "_pipes", None)
+        # A sample longer than the limit tells chardet that its last character may be cut.
+        pickle.dump((sample, 2 * _BLOCK - 1), self._pipes.stdin)
+        self._pipes.stdin.flush()
+        found: tuple[str | None, str] = pickle.load(self._pipes.stdout)
+        return found
+
+
 def _blocks(path: Path) -> Iterator[bytes]:
+    kind: Any = None
     try:
         with contextlib.ExitStack() as stack:
-            file = stack.enter_context(path.open("rb"))
-            packed = file.peek(2)[:2] == b"\x1f\x8b"
-            source = stack.enter_context(gzip.GzipFile(fileobj=file)) if packed else file
-            while block := source.read(_BLOCK):
+            file: Any = stack.enter_context(path.open("rb"))
+            head = file.peek(8)
+            kind = next((k for k, magic in COMPRESSIONS.items() if head.startswith(magic)), None)
+            if kind:
+                from xopen import xopen
+
+                file = stack.enter_context(xopen(file, "rb", threads=0, format=kind))
+            while block := file.read(_BLOCK):
                 yield block
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise DataError(f"{path}: the gzip data is damaged or cut short ({error})") from None
-    except OSError as error:
-        raise DataError(f"{path}: cannot read it: {error.strerror}") from None
+    except Exception as error:  # Each decompressor has errors of its own.
+        if isinstance(error, OSError) and error.strerror:
+            raise DataError(f"{path}: cannot read it: {error.strerror}") from None
+        name = "gzip" if kind == "gz" else kind
+        raise DataError(f"{path}: the {name} data is damaged or cut short ({error})") from None
 
 
-def _declared_encoding(path: Path, head: bytes, given: str | None) -> str | None:
-    """The encoding that a mark, the user or a pattern of zero bytes settles, if any."""
-    for magic, description in _OTHER_FORMATS.items():
-        if head.startswith(magic):
-            raise NotTextError(f"{path} is {description}")
-    for mark, name in _MARKS:
-        if head.startswith(mark):
-            return name
-    if given is not None or b"\0" not in head:
-        return given
-    # UTF-16 with no mark: ASCII characters leave zeros in every other byte.
-    even, odd = head[::2].count(0), head[1::2].count(0)
-    if max(even, odd) > len(head) / 40 and min(even, odd) < max(even, odd) / 8:
-        name = "utf-16-be" if even > odd else "utf-16-le"
-        if not re.search("[\0-\x08]", head.decode(name, "ignore")):
-            return name
-    if re.search(rb"[\x01-\x06]", head) or head.count(0) > len(head) / 16:
-        raise NotTextError(f"{path} is a binary file, not text")
-    return None
+def _is_ascii(block: bytes) -> bool:
+    return block.isascii() and b"\0" not in block
 
 
-class _Decoder:
-    """Decodes a declared encoding; or else UTF-8, turning to Windows-1252 if that is safe."""
-
-    def __init__(self, declared: str | None) -> None:
-        self.name = declared or "utf-8"
-        self.guessed = False
-        self._may_guess = declared is None
-        self._decoder = codecs.getincrementaldecoder(self.name)()
-
-    def decode(self, block: bytes, final: bool) -> str:
-        try:
-            text = self._decoder.decode(block, final)
-        except UnicodeDecodeError as error:
-            if not (self._may_guess and error.object[: error.start].isascii()):
-                raise
-            self.name, self.guessed, self._may_guess = "cp1252", True, False
-            self._decoder = codecs.getincrementaldecoder(self.name)()
-            return self.decode(error.object, final)
-        self._may_guess &= text.isascii()
-        if self.guessed and (odd := _NOT_WESTERN.search(block)):
-            start = next(i for i in range(*odd.span()) if block[i] > 127)
-            raise UnicodeDecodeError(self.name, block, start, odd.end(), "not Western text")
-        return text
-
-
-def read_text(path: Path, encoding: str | None, notes: Notes) -> Iterator[str]:
-    """The file's text in pieces, with no byte-order mark and with "\\n" for every line end."""
+def _decoded(path: Path, given: str | None, notes: Notes, guess: Guesser) -> Iterator[str]:
     blocks = _blocks(path)
-    block = next(blocks, b"")
-    decoder = _Decoder(_declared_encoding(path, block, encoding))
-    newlines = io.IncrementalNewlineDecoder(None, translate=True)
-    line, first = 1, True
+    block = head = next(blocks, b"")
+    for start, description in _STAND_INS.items():
+        if head.startswith(start):
+            raise NotTextError(f"{path} is {description}")
+    # ASCII says nothing of the encoding, so the sample begins where the file has something else.
+    while block and not given and _is_ascii(block):
+        yield block.decode()
+        block = next(blocks, b"")
+    found = None
+    if not _is_ascii(block):
+        first, block = block is head, block + next(blocks, b"")
+        found, kind = guess(block)
+        if first and not found and not (given and kind == "application/octet-stream"):
+            raise NotTextError(
+                f"{path} is a binary file ({kind}), not text. If it is an archive, unpack it; if "
+                "it is a Word or an old Excel file, save it as CSV or text"
+            )
+    name = found if found in _MARKED else given or found or "utf-8"
+    guessed = not given and not name.startswith("utf")
+    decoder = codecs.getincrementaldecoder(name)()
     while True:
-        try:
-            text = newlines.decode(decoder.decode(block, not block), not block)
-        except UnicodeDecodeError as error:
-            before = error.object[: error.start].decode(decoder.name, "replace")
-            line += newlines.decode(before, True).count("\n")
-            expected = "UTF-8 or Windows-1252" if decoder.guessed else decoder.name.upper()
-            raise DataError(
-                f"{path}:{line}: byte 0x{error.object[error.start]:02x} does not read as "
-                f"{expected}: the file has another encoding, mixes two, or is cut short. "
-                "Save it as UTF-8, or name its encoding with --encoding"
-            ) from None
-        except UnicodeError as error:
-            raise DataError(f"{path}: cannot read it as {decoder.name}: {error}") from None
-        if "\0" in text:
-            line += text.count("\n", 0, text.index("\0"))
-            raise DataError(f"{path}:{line}: a NUL character: the file is damaged, or is not text")
-        line += text.count("\n")
-        if text := text.lstrip("\ufeff") if first else text:
-            first = False
-            yield text
+        if guessed and (stray := _STRAY_UTF8.search(block)):
+            if block[: stray.start()].isascii():
+                block.decode()  # The file began as UTF-8, so the fault is where that ends.
+            raise UnicodeDecodeError(name, block, *stray.span(), "UTF-8 amid another encoding")
+        yield decoder.decode(block, not block)
         if not block:
             break
         block = next(blocks, b"")
-    if decoder.guessed:
-        notes.add("file{s} read as Windows-1252 (--encoding names another)", str(path))
+    if guessed:
+        shown = name.replace("cp125", "Windows-125")
+        notes.add(f"file{{s}} read as {shown} (--encoding names another)", str(path))
+
+
+def read_text(path: Path, encoding: str | None, notes: Notes, guess: Guesser) -> Iterator[str]:
+    """The file's text in pieces, with no byte-order mark and with "\\n" for every line end."""
+    newlines = io.IncrementalNewlineDecoder(None, translate=True)
+    line, first = 1, True
+    try:
+        for piece in _decoded(path, encoding, notes, guess):
+            text = newlines.decode(piece, not piece)
+            if "\0" in text:
+                line += text.count("\n", 0, text.index("\0"))
+                raise DataError(
+                    f"{path}:{line}: a NUL character: the file is damaged, or is not text"
+                )
+            line += text.count("\n")
+            if text := text.lstrip("\ufeff") if first else text:
+                first = False
+                yield text
+    except UnicodeDecodeError as error:
+        codec = "latin-1" if error.encoding == "charmap" else error.encoding
+        before = error.object[: error.start].decode(codec, "replace")
+        line += newlines.decode(before, True).count("\n")
+        raise DataError(
+            f"{path}:{line}: byte 0x{error.object[error.start]:02x} does not read as the rest "
+            "does: the file has another encoding, mixes two, or is cut short. "
+            "Save it as UTF-8, or name its encoding with --encoding"
+        ) from None
+    except UnicodeError as error:
+        raise DataError(f"{path}: cannot read it as {encoding}: {error}") from None
 
 
 def split_lines(path: Path, pieces: Iterator[str]) -> Iterator[str]:
@@ -156,7 +164,7 @@ def split_lines(path: Path, pieces: Iterator[str]) -> Iterator[str]:
 
 
 def too_long(place: str) -> DataError:
-    return DataError(
+    return TooLongError(
         f"{place}: a line or record is longer than the limit of {MAX_RECORD_CHARS:,} characters. "
         "Split it, or put long text in a .txt file, which has no limit"
     )

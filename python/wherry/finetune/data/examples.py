@@ -1,32 +1,19 @@
 """Records of every known layout as one of two things: a document, or a chat."""
 
 import dataclasses
-import json
-import math
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from .json_values import Number, parse
-from .layout import Layout, plain
-from .options import DataError
+from wherry.finetune.options import DataError, DataOptions
 
-_ROLES = {
-    "system": ("system", "developer"),
-    "user": ("user", "human"),
-    "assistant": ("assistant", "gpt", "chatgpt", "bot", "model", "ai"),
-    "tool": ("tool", "function", "observation", "ipython"),
-}
-_SPELLED_MESSAGES = re.compile(r"""\s*\[\s*\{\s*["'](role|content)["']\s*:""", re.IGNORECASE)
-_ROLE_OF = {alias: role for role, aliases in _ROLES.items() for alias in aliases}
+from .layout import Layout, Names, layout_of, plain
+from .messages import Message, read_messages, read_tools, spells_messages, turns
+from .readers.base import Document
+from .values import as_list, as_text, unspelled
 
-
-@dataclasses.dataclass(frozen=True)
-class Document:
-    """Plain text, in pieces. Every token is trained on."""
-
-    place: str
-    pieces: Iterable[str]
+CHATS = ("messages", "conversations", "conversation")
+PROMPTS = ("prompt", "instruction", "question", "user", "input")
+_COMPLETIONS = ("completion", "output", "response", "answer", "assistant", "answers")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,118 +21,125 @@ class Chat:
     """Messages as transformers takes them. `pair` marks a bare prompt and its completion."""
 
     place: str
-    messages: list[dict[str, Any]]
+    messages: list[Message]
     tools: object = None
     pair: bool = False
 
 
-def _text(value: object, key: str, place: str) -> str:
-    if isinstance(value, str):
-        return value
-    if isinstance(value, Number):
-        return value.text
-    if value is None or (isinstance(value, float) and math.isnan(value)):
-        return ""
-    if isinstance(value, int | float):
-        return json.dumps(value)
-    kind = "an object" if isinstance(value, dict) else f"a {type(value).__name__}"
-    raise DataError(f"{place}: {key!r} should be text, and is {kind}")
+def prompt_layout(names: Names, options: DataOptions) -> Layout | None:
+    """The keys of all that comes before an answer."""
+    system = names.named(options.system_column, "system", "system_prompt")
+    if options.system_column and not system:
+        return None
+    tools = names.first("tools", "functions")
+    if options.prompt_column:
+        return layout_of({"prompt": names.first(options.prompt_column)}, system=system, tools=tools)
+    if messages := names.first(*CHATS):
+        return layout_of({"messages": messages}, system=system, tools=tools)
+    prompt = names.first(*PROMPTS)
+    context = names.first(*(name for name in ("input", "context") if name != plain(prompt or "")))
+    history = names.first("history")
+    return layout_of(
+        {"prompt": prompt}, context=context, system=system, history=history, tools=tools
+    )
 
 
-def _list(value: object, key: str, place: str) -> list[Any]:
-    """A list, which a table's cell holds as JSON."""
-    if isinstance(value, str) and value.strip():
-        cell = value.strip()
-        try:
-            value, end = parse(cell, 0, place)
-        except json.JSONDecodeError as error:
-            raise DataError(f"{place}: {key!r} should be a JSON list ({error.msg})") from None
-        if end < len(cell):
-            raise DataError(f"{place}: {key!r} has more text after its JSON list")
-    elif isinstance(value, str) or value is None:
-        return []
-    if not isinstance(value, list):
-        raise DataError(f"{place}: {key!r} should be a list")
-    return value
+def find_layout(names: Names, options: DataOptions) -> Layout | None:
+    """The layout that the flags name, or else the richest known one that `names` fit."""
+    if options.text_column:
+        return layout_of({"text": names.first(options.text_column)})
+    before = prompt_layout(names, options)
+    if before and "messages" in before:
+        return before
+    if before and (completion := names.named(options.completion_column, *_COMPLETIONS)):
+        return {**before, "completion": completion}
+    if options.prompt_column or (options.system_column and not names.first(options.system_column)):
+        return None
+    # Beside "prompt" or "completion", "text" could be either the other half or the whole.
+    if names.first("prompt", "instruction", "completion"):
+        return None
+    return layout_of({"text": names.first("text")})
 
 
-def _content(value: object, place: str) -> str:
-    if not isinstance(value, list):
-        return _text(value, "content", place)
-    parts = [{plain(k): v for k, v in p.items()} if isinstance(p, dict) else {} for p in value]
-    if not all(isinstance(part.get("text"), str) for part in parts):
-        raise DataError(f"{place}: a message has a part that is not text, such as an image")
-    return "".join(part["text"] for part in parts)
-
-
-def _message(value: object, number: int, place: str) -> dict[str, Any]:
-    if not isinstance(value, dict):
-        raise DataError(f"{place}: message {number} should be an object with a role and content")
-    given = {plain(key): item for key, item in value.items()}
-    if len(given) < len(value):
-        raise DataError(f"{place}: message {number} has two keys that differ only in spelling")
-    message = {key: item for key, item in given.items() if item is not None}
-    name = message.pop("role", None) or message.pop("from", None)
-    if not isinstance(name, str):
-        raise DataError(f"{place}: message {number} has no 'role' or 'from'")
-    if plain(name) not in _ROLE_OF:
-        raise DataError(
-            f"{place}: message {number} has the role {name[:40]!r}; expected {', '.join(_ROLES)}"
-        )
-    if not given.keys() & {"content", "value", "text", "tool_calls"}:
-        raise DataError(f"{place}: message {number} has no 'content' or 'value'")
-    keys = (key for key in ("content", "value", "text") if key in message)
-    content = _content(message.pop(next(keys, "content"), None), place)
-    return {"role": _ROLE_OF[plain(name)], "content": content, **message}
-
-
-def _turns(value: object, role: str, key: str, place: str) -> list[dict[str, Any]]:
-    """A prompt or a completion, given as text or as messages."""
-    if isinstance(value, list) and all(isinstance(item, dict) for item in value):
-        return [_message(item, number, place) for number, item in enumerate(value, 1)]
-    return [{"role": role, "content": _text(value, key, place)}]
-
-
-def _spells_messages(value: object) -> bool:
-    """Whether a cell holds a list of messages, as a table must, in the form of text."""
-    return isinstance(value, str) and bool(_SPELLED_MESSAGES.match(value))
-
-
-def _history(value: object, key: str, place: str) -> list[dict[str, Any]]:
+def _history(value: object, key: str, place: str) -> list[Message]:
     messages = []
-    for pair in _list(value, key, place):
-        if not isinstance(pair, list) or len(pair) != 2:
+    for pair in as_list(value, key, place):
+        if isinstance(pair, dict):
+            messages += read_messages([pair], key, place)
+        elif isinstance(pair, list) and len(pair) == 2:
+            messages += turns(pair[0], "user", key, place) + turns(pair[1], "assistant", key, place)
+        else:
             raise DataError(f"{place}: {key!r} should be a list of [prompt, answer] pairs")
-        messages += _turns(pair[0], "user", key, place) + _turns(pair[1], "assistant", key, place)
     return messages
 
 
-def make_example(record: Mapping[str, Any], layout: Layout, place: str) -> Document | Chat:
-    def text(key: str | None) -> str:
-        return "" if key is None else _text(record[key], key, place)
+def read_prompt(record: Mapping[str, Any], layout: Layout, place: str, system: str | None) -> Chat:
+    """All of a record but its completion. `system` serves where the record has no system prompt."""
 
-    if layout.text is not None:
-        return Document(place, [text(layout.text)])
+    def text(part: str) -> str:
+        return as_text(record[layout[part]], layout[part], place) if part in layout else ""
+
     messages = []
-    if layout.messages is not None:
-        values = _list(record[layout.messages], layout.messages, place)
-        messages = [_message(value, number, place) for number, value in enumerate(values, 1)]
-    if layout.history is not None:
-        messages = _history(record[layout.history], layout.history, place)
-    if layout.prompt is not None and layout.completion is not None:
-        prompt, completion = record[layout.prompt], record[layout.completion]
-        if _spells_messages(prompt):
-            prompt = _list(prompt, layout.prompt, place)
-            if _spells_messages(completion):
-                completion = _list(completion, layout.completion, place)
-        messages += _turns(prompt, "user", layout.prompt, place)
-        if text(layout.context).strip() and messages:
-            parts = (messages[-1]["content"], text(layout.context))
+    if key := layout.get("messages"):
+        messages = read_messages(record[key], key, place)
+    if key := layout.get("history"):
+        messages = _history(record[key], key, place)
+    if key := layout.get("prompt"):
+        value = as_list(record[key], key, place) if spells_messages(record[key]) else record[key]
+        # The assistant's turns inside a prompt are context, not answers to learn.
+        unlearned = {"assistant": {"weight": 0}}
+        messages += [m | unlearned.get(m["role"], {}) for m in turns(value, "user", key, place)]
+        if text("context").strip() and messages:
+            parts = (messages[-1]["content"], text("context"))
             messages[-1]["content"] = "\n\n".join(part for part in parts if part.strip())
-        messages += _turns(completion, "assistant", layout.completion, place)
-    if text(layout.system).strip() and not (messages and messages[0]["role"] == "system"):
-        messages.insert(0, {"role": "system", "content": text(layout.system)})
-    tools = None if layout.tools is None else _list(record[layout.tools], layout.tools, place)
-    bare = layout.messages is None and layout.system is None and layout.history is None
-    pair = bare and [m["role"] for m in messages] == ["user", "assistant"]
-    return Chat(place, messages, tools or None, pair)
+    system = text("system") if text("system").strip() else system
+    if system and not (messages and messages[0]["role"] == "system"):
+        messages.insert(0, {"role": "system", "content": system})
+    tools = None
+    if key := layout.get("tools"):
+        bare = plain(key) == "functions" or plain(layout.get("messages", "")) in CHATS[1:]
+        # Beside a bare prompt, a column of that name may hold anything.
+        if "messages" in layout or not isinstance(record[key], str) or "{" in record[key]:
+            tools = read_tools(record[key], key, place, bare)
+    pair = not layout.keys() & {"messages", "system", "history"} and not tools
+    return Chat(place, messages, tools, pair)
+
+
+def _first_answer(value: Any, key: str, place: str) -> Any:
+    """SQuAD and its like list several right answers, each perhaps with where it starts."""
+    if isinstance(value, str) and value.startswith(("{'", '{"', "[{", "['", '["', "[]")):
+        value = unspelled(value, key, place)
+    if isinstance(value, dict) and isinstance(value.get("text"), list):
+        value = value["text"]
+    if isinstance(value, list):
+        value = value[0] if value else None
+    return value["text"] if isinstance(value, dict) and "text" in value else value
+
+
+def with_answer(prompt: Chat, value: Any, key: str, spelled: bool) -> Chat:
+    """`prompt` and what follows it. With `spelled`, a list of messages may come as text."""
+    place, before = prompt.place, prompt.messages
+    if plain(key) == "answers" or (isinstance(value, dict) and "answer_start" in value):
+        value = _first_answer(value, key, place)
+    if spelled and spells_messages(value):
+        value = as_list(value, key, place)
+    answer = turns(value, "assistant", key, place)
+    # Some files give the whole conversation again, with the answer at its end.
+    said, asked = ([(m["role"], m["content"]) for m in part] for part in (answer, before))
+    skip = int(bool(asked) and asked[0][0] == "system" and said[0][0] != "system")
+    if asked[skip:] and said[: len(asked) - skip] == asked[skip:]:
+        answer = answer[len(asked) - skip :]
+    messages = [*before, *answer]
+    pair = prompt.pair and [m["role"] for m in messages] == ["user", "assistant"]
+    return Chat(place, messages, prompt.tools, pair)
+
+
+def make_example(
+    record: Mapping[str, Any], layout: Layout, place: str, system: str | None = None
+) -> Document | Chat:
+    if key := layout.get("text"):
+        return Document(place, [as_text(record[key], key, place)])
+    chat = read_prompt(record, layout, place, system)
+    if key := layout.get("completion"):
+        return with_answer(chat, record[key], key, spells_messages(record[layout["prompt"]]))
+    return chat

@@ -1,16 +1,23 @@
 """Which of a record's keys, or a table's columns, hold what."""
 
-import dataclasses
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Protocol
 
-from .options import DataError, DataOptions
+from wherry.finetune.options import DataError
 
-_CHATS = ("messages", "conversations", "conversation")
-_PROMPTS = ("prompt", "instruction", "question", "user", "input")
-_COMPLETIONS = ("completion", "output", "response", "answer", "assistant")
-_CONTEXTS = ("input", "context")
-_SYSTEMS = ("system", "system_prompt")
+Layout = Mapping[str, str]
+"""The key of each part of an example, such as "prompt", spelled as the file spells it."""
+
+
+class Columns(Protocol):
+    """What a reader needs to know of a task, to find a table's header or a file's records."""
+
+    def find(self, names: Sequence[str]) -> Layout | None: ...
+
+    def refusal(self, place: str, names: Sequence[str]) -> DataError: ...
+
+    def needed(self, names: Sequence[str]) -> list[str]: ...
 
 
 def plain(name: str) -> str:
@@ -18,69 +25,29 @@ def plain(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", re.sub("[\ufeff\u200b]", "", name).strip().casefold())
 
 
-@dataclasses.dataclass(frozen=True)
-class Layout:
-    """The keys of a record, spelled as the file spells them."""
+class Names:
+    """A record's keys, to be looked up however they are spelled."""
 
-    text: str | None = None
-    messages: str | None = None
-    prompt: str | None = None
-    context: str | None = None
-    completion: str | None = None
-    system: str | None = None
-    history: str | None = None
-    tools: str | None = None
+    def __init__(self, names: Sequence[str]) -> None:
+        self.given = names
+        self.spelling = {plain(name): name for name in reversed(names)}
 
-    @property
-    def columns(self) -> list[str]:
-        return list(dict.fromkeys(name for name in vars(self).values() if name is not None))
+    def first(self, *wanted: str | None) -> str | None:
+        found = (n if n in self.given else self.spelling.get(plain(n)) for n in wanted if n)
+        return next(filter(None, found), None)
+
+    def named(self, flag: str | None, *usual: str) -> str | None:
+        """The column that a flag names, or without the flag the first of the usual ones."""
+        return self.first(flag) if flag else self.first(*usual)
 
 
-def find_layout(names: Sequence[str], options: DataOptions) -> Layout | None:
-    """The layout that the flags name, or else the richest known one that `names` fit."""
-    spelling = {plain(name): name for name in reversed(names)}
-
-    def first(*wanted: str) -> str | None:
-        found = (name if name in names else spelling.get(plain(name)) for name in wanted)
-        return next((name for name in found if name is not None), None)
-
-    if options.text_column is not None:
-        text = first(options.text_column)
-        return None if text is None else Layout(text=text)
-    system = first(options.system_column) if options.system_column else first(*_SYSTEMS)
-    if options.system_column and system is None:
+def layout_of(required: Mapping[str, str | None], **optional: str | None) -> Layout | None:
+    """The parts that were found, if all the required ones were."""
+    if not all(required.values()):
         return None
-    if options.prompt_column is not None and options.completion_column is not None:
-        prompt, completion = first(options.prompt_column), first(options.completion_column)
-        if prompt is None or completion is None:
-            return None
-        return Layout(prompt=prompt, completion=completion, system=system)
-    if messages := first(*_CHATS):
-        return Layout(messages=messages, system=system, tools=first("tools"))
-    prompt, completion = first(*_PROMPTS), first(*_COMPLETIONS)
-    if prompt and completion:
-        context = first(*(name for name in _CONTEXTS if name != plain(prompt)))
-        return Layout(None, None, prompt, context, completion, system, first("history"))
-    # Beside "prompt" or "completion", "text" could be either the other half or the whole.
-    if (text := first("text")) and not first("prompt", "instruction", "completion"):
-        return Layout(text=text)
-    return None
+    return {part: key for part, key in {**required, **optional}.items() if key}
 
 
-def no_layout(place: str, names: Iterable[str], options: DataOptions) -> DataError:
+def listed(names: Iterable[str]) -> str:
     shown = [repr(name[:30]) for name in names if name]
-    found = ", ".join(shown[:12] + ["..."] * (len(shown) > 12)) or "none"
-    flags = (
-        options.text_column,
-        options.prompt_column,
-        options.completion_column,
-        options.system_column,
-    )
-    if any(flags):
-        wanted = " and ".join(repr(flag) for flag in flags if flag)
-        return DataError(f"{place}: expected the columns or keys {wanted}, and found {found}")
-    return DataError(
-        f"{place}: cannot tell what to train on from the columns or keys {found}. Expected "
-        "'text', 'messages', 'conversations', 'prompt' with 'completion', or 'instruction' with "
-        "'output'. Name others with --text-column, or --prompt-column and --completion-column"
-    )
+    return ", ".join(shown[:12] + ["..."] * (len(shown) > 12)) or "none"

@@ -14,7 +14,8 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .options import PathArgument
+from wherry.finetune.options import PathArgument
+
 from .shuffle import permuted
 
 # A word is a token's id, under three flags.

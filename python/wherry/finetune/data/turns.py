@@ -10,11 +10,7 @@ import os
 from wherry.tokenizer.tokenizer import MARK, Tokenizer
 
 from .examples import Chat
-
-
-def is_trained(message: dict[str, object]) -> bool:
-    """OpenAI's format switches a turn off with a weight of 0."""
-    return message["role"] == "assistant" and message.get("weight", 1) != 0
+from .messages import is_trained
 
 
 def _span(tokenizer: Tokenizer, chat: Chat, index: int, text: str) -> tuple[int, int]:

@@ -1,4 +1,8 @@
-"""The records of JSON Lines and of JSON arrays, one at a time."""
+"""The records of JSON Lines, of JSON arrays, and of an object that holds a table.
+
+The standard decoder reads each record. People's files hold NaN, commas between lines and numbers
+whose spelling matters, none of which ijson keeps; it streams the tables that are too long for that.
+"""
 
 import json
 import re
@@ -6,60 +10,22 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from .decoding import MAX_RECORD_CHARS, too_long
-from .options import DataError
+from wherry.finetune.options import DataError
 
-MAX_DEPTH = 32
+from ..decoding import MAX_RECORD_CHARS, TooLongError, too_long
+from ..layout import Columns
+from ..values import parse
+from . import json_tables
+from .base import Document, File, Record
+
+SUFFIXES = (".json", ".jsonl", ".ndjson")
 
 # Data copied from a chat often keeps its Markdown code fence.
 _GAP = re.compile(r"(?:[\s,\ufeff]+|```\w*)*")
 # A value cut by the end of the buffer fails within this distance of it, as "\ud83d\ude0" does.
 _CUT_REACH = 16
-
-
-class Number(float):
-    """A JSON number that remembers its spelling, so that an answer of 1.50 stays "1.50"."""
-
-    def __init__(self, text: str) -> None:
-        self.text = text
-
-
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    value: dict[str, Any] = {}
-    for key, item in pairs:
-        if value.setdefault(key, item) != item and item == item:  # NaN differs from itself.
-            raise ValueError(f"the key {key!r} appears twice, with different values")
-    return value
-
-
-_DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_float=Number)
-
-
-def _check(value: object, depth: int = 1) -> None:
-    if isinstance(value, str):
-        value.encode()
-    elif isinstance(value, dict | list):
-        if depth > MAX_DEPTH:
-            raise RecursionError
-        for item in [*value, *value.values()] if isinstance(value, dict) else value:
-            _check(item, depth + 1)
-
-
-def parse(text: str, start: int, place: str) -> tuple[Any, int]:
-    """The value at `start`, and where it ends. Bad syntax raises `json.JSONDecodeError`."""
-    try:
-        value, end = _DECODER.raw_decode(text, start)
-        _check(value)
-    except json.JSONDecodeError:
-        raise
-    except RecursionError:
-        raise DataError(f"{place}: JSON nested deeper than {MAX_DEPTH} levels") from None
-    except UnicodeEncodeError as error:
-        half = ascii(error.object[error.start])
-        raise DataError(f"{place}: {half} is half of a character; was an emoji cut?") from None
-    except ValueError as error:
-        raise DataError(f"{place}: {error}") from None
-    return value, end
+_START = re.compile(r'[\s\[]*\{\s*"')
+_KEY = re.compile(r'"([^"\\\n]{1,64})"\s*:')
 
 
 class _Scanner:
@@ -119,15 +85,43 @@ class _Scanner:
         return f"{self.place}: not valid JSON: {cause[0].lower()}{cause[1:]} at {where}{later}"
 
 
-def read_values(path: Path, pieces: Iterator[str]) -> Iterator[tuple[str, Any]]:
+def _looks_like_records(text: str, columns: Columns) -> bool:
+    return bool(_START.match(text) and columns.find(_KEY.findall(text)))
+
+
+def recognizes(file: File) -> bool:
+    return _looks_like_records(file.head, file.columns)
+
+
+def _records(place: str, value: Any, columns: Columns) -> Iterator[Record]:
+    if isinstance(value, str):
+        if _looks_like_records(value, columns):
+            raise DataError(f"{place}: a record inside a JSON string; was it encoded twice?")
+        yield place, Document(place, [value])
+    elif isinstance(value, dict) and (rows := json_tables.rows(value, columns)):
+        yield from ((f"{place} ({name})", row) for name, row in rows.items())
+    else:
+        yield place, value
+
+
+def read(file: File) -> Iterator[Record]:
     """Each top-level value with its `file:line`; for a top-level array, each of its items."""
-    scanner = _Scanner(path, pieces)
-    opened = None
+    scanner = _Scanner(file.path, file.text())
+    opened, first = None, True
     while character := scanner.peek():
+        place = scanner.place
         if character == ("]" if opened else "["):
-            opened = None if opened else scanner.place
+            opened = None if opened else place
             scanner.advance(1)
         else:
-            yield scanner.place, scanner.value()
+            try:
+                yield from _records(place, scanner.value(), file.columns)
+            except TooLongError:
+                if not (first and file.path.is_file()):
+                    raise
+                del scanner
+                yield from json_tables.streamed(file, place)
+                return
+        first = False
     if opened:
         raise DataError(f"{opened}: this JSON array never closes; is the file cut short?")
