@@ -68,13 +68,14 @@ def test_schedule_warms_up_and_decays_to_a_tenth():
     assert [schedule.at(n) for n in (1, 4, 5, 7, 9)] == pytest.approx([0.5, 2.0, 2.0, 1.1, 0.2])
 
 
-def test_lora_changes_its_targets_only_and_keeps_the_dtype(train, tmp_path):
+def test_lora_changes_its_targets_only_and_widens_no_other(train, tmp_path):
     folder = write_model(tmp_path / "base", "qwen2", torch.bfloat16)
     run = train(model=folder, lora=4, lora_targets=["v_proj", "down_proj"])
     assert run.result.eval_loss_after < run.result.eval_loss_before
     before, after = (load_file(f / "model.safetensors") for f in (folder, tmp_path / "out"))
-    assert {tensor.dtype for tensor in after.values()} == {torch.bfloat16}
-    changed = {name.split(".", 4)[-1] for name in before if not before[name].equal(after[name])}
+    same = {name for name in before if before[name].float().equal(after[name].float())}
+    assert {after[name].dtype for name in same} == {torch.bfloat16}
+    changed = {name.split(".", 4)[-1] for name in before.keys() - same}
     assert changed == {"v_proj.weight", "down_proj.weight"}
 
 

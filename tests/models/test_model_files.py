@@ -56,8 +56,8 @@ def test_both_rope_dialects_agree(folder_of, tmp_path, kind, key):
 @pytest.mark.parametrize(
     ("kind", "changes", "message"),
     [
-        ("llama", {"model_type": "mamba"}, "unknown architecture.*'mamba'.*gpt2, llama"),
-        ("llama", {"architectures": ["LlamaForSequenceClassification"]}, "architectures"),
+        ("llama", {"model_type": "mamba"}, "unknown architecture.*'mamba'.*gpt2, .*llama"),
+        ("llama", {"architectures": ["LlamaForQuestionAnswering"]}, "architectures"),
         ("llama", {"quantization_config": {"quant_method": "gptq"}}, "quantized"),
         ("llama", {"rope_scaling": {"type": "dynamic", "factor": 2}}, "type = 'dynamic'"),
         ("llama", {"rope_parameters": {"rope_theta": 9.0, "sections": [1]}}, "sections"),
@@ -109,7 +109,6 @@ def test_notes_of_other_tools_are_accepted_and_code_is_never_run(folder_of, tmp_
         ({"model.layers.2.mlp.up_proj.weight": torch.ones(3)}, "without model.layers.2"),
         ({"model.norm.weight": torch.ones(32, dtype=torch.int8)}, "quantized"),
         ({"model.norm.weight": torch.ones(32, dtype=torch.uint8)}, "quantized"),
-        ({"lm_head.weight": torch.ones(263, 32)}, "tie_word_embeddings"),
     ],
 )
 def test_weights_that_do_not_fit_the_config(folder_of, tmp_path, change, message):

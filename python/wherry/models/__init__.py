@@ -1,4 +1,4 @@
-"""Pretrained language models: GPT-2, Llama, Qwen2 and Qwen3."""
+"""Pretrained language models: decoders that write text, and encoders that classify or embed it."""
 
 from wherry.models.base import LanguageModel
 from wherry.models.cache import KVCache

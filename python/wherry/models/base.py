@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from pathlib import Path
+from typing import ClassVar, cast
 
 import wherry
 import wherry.nn.functional as F
@@ -11,7 +13,7 @@ from wherry import Tensor, nn
 from wherry.models.cache import KVCache
 from wherry.models.config import ModelConfig
 from wherry.models.context import Context, Rotary, Tree
-from wherry.models.layers import Projection, scaled
+from wherry.models.layers import Matrix, Projection, Table, scaled
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,25 @@ class Lora:
     rank: int
     alpha: float
     targets: tuple[str, ...]
+    #: The tokens whose rows are trained whole, and the layer that has them.
+    rows: tuple[int, ...] = ()
+    rows_of: str = ""
+
+
+@dataclass(frozen=True)
+class StoredLora:
+    """An adapter in its file. `targets` are the whole names of layers."""
+
+    rank: int
+    alpha: float
+    targets: tuple[str, ...]
+    rows: tuple[int, ...]
+    rows_of: str
+    file: Path
+    #: The file's name for each of the model's.
+    names: dict[str, str]
+    #: Whether a tied head and embedding differ once it is added in.
+    unties: bool
 
 
 class LanguageModel(nn.Module):
@@ -31,26 +52,72 @@ class LanguageModel(nn.Module):
     #: The attribute that holds everything but the head, as a module of `(tokens, context)`.
     #: Some checkpoints omit this prefix.
     prefix: ClassVar[str]
+    #: The token embedding, inside that attribute.
+    embedding_name: ClassVar[str]
     #: The endings of tensors that old checkpoints hold, though they are not weights.
     stray: ClassVar[tuple[str, ...]] = ()
+    #: The beginnings of tensors that belong to heads which wherry does not have.
+    other_heads: ClassVar[tuple[str, ...]] = ()
     #: Whether a token sees only those before it.
     causal: ClassVar[bool] = True
     #: The modules that `add_classifier` makes. They are trained whole, even under LoRA.
     classifier_names: ClassVar[tuple[str, ...]] = ("score",)
+    #: The layer of the classifier that has a row for each label.
+    label_layer: ClassVar[str] = "score"
+    #: The linear layers that get an adapter only when they are named.
+    usually_frozen: ClassVar[tuple[str, ...]] = ("lm_head",)
+    #: Whether `AutoModelForCausalLM` loads a multimodal release whole, and not its text part alone.
+    wraps_text_part: ClassVar[bool] = True
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.config = config
-        #: Where the weights come from; `loading.source_of` gives it with its type.
+        #: Where the weights come from; `matching.source_of` gives it with its type.
         self.source: object = None
         self.lora: Lora | None = None
+        #: The adapter of the folder that this outline was made from, until it is loaded.
+        self.inherited: StoredLora | None = None
         self.rotary = Rotary(config)
 
     @property
     def shares_prefixes(self) -> bool:
         """Whether the examples of a `Tree` may share their first tokens."""
-        recurrent = not all(own.attends for own in self.config.per_layer)
-        return self.causal and not recurrent and self.config.head.pooling != "mean"
+        return self.causal and self.config.head.pooling != "mean"
+
+    @property
+    def embedding(self) -> Table:
+        return cast("Table", self.get_submodule(f"{self.prefix}.{self.embedding_name}"))
+
+    @property
+    def narrow(self) -> bool:
+        """Whether some matrix is held in less than float32, and so can only be frozen."""
+        return any(layer.weight.dtype != wherry.float32 for layer in self.matrices().values())
+
+    def in_classifier(self, name: str) -> bool:
+        return any(name.startswith(f"{module}.") for module in self.classifier_names)
+
+    def carries(self, name: str) -> bool:
+        """Whether a tensor of the body, named without the prefix, is unused yet must be saved."""
+        return False
+
+    def matrices(self, targets: Sequence[str] | None = None) -> dict[str, Matrix]:
+        """The layers that can take an adapter, or those whose names end in one of `targets`."""
+        layers = {
+            name: module
+            for name, module in self.named_modules()
+            if isinstance(module, Matrix) and not self.in_classifier(name + ".")
+        }
+        if targets is None:
+            return layers
+        chosen: set[str] = set()
+        for target in targets:
+            found = [name for name in layers if f".{name}".endswith(f".{target}")]
+            if not found:
+                linear_first = sorted(layers, key=lambda name: isinstance(layers[name], Table))
+                kinds = ", ".join(dict.fromkeys(name.rpartition(".")[2] for name in linear_first))
+                raise ValueError(f"LoRA: the model has no linear layer {target!r}; it has {kinds}")
+            chosen.update(found)
+        return {name: layer for name, layer in layers.items() if name in chosen}
 
     def add_head(self, embedding: nn.Parameter) -> None:
         config = self.config
@@ -60,6 +127,11 @@ class LanguageModel(nn.Module):
             self.lm_head = Projection(config.width, config.vocab_size, embedding.dtype, bias=False)
             if config.tied:
                 self.lm_head.weight = embedding
+
+    def tie(self) -> None:
+        """Gives a tied head the embedding's weight again, after that has been replaced."""
+        if self.config.tied and self.config.head.kind == "generate":
+            self.lm_head.share_weight(self.embedding)
 
     def add_classifier(self, labels: int) -> None:
         self.score = Projection(self.config.width, labels, wherry.float32, bias=False)
@@ -98,6 +170,14 @@ class LanguageModel(nn.Module):
             raise IndexError(
                 f"{end} tokens are more than the model's {self.config.context} positions"
             )
+        limit = self.config.rope and self.config.rope.long_after
+        if cache is not None and limit and start <= limit:
+            seen = wherry.cat([cache.states["tokens"], tokens], 1) if start else tokens
+            cache.states["tokens"] = seen
+            if start and end > limit:
+                # The cached keys were turned by the frequencies of a short text.
+                cache.length = 0
+                return self.hidden(seen, cache)[:, start:]
         result = self.features(tokens, wherry.arange(start, end), cache)
         if cache is not None:
             cache.length = end

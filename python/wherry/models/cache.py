@@ -12,6 +12,8 @@ class KVCache:
     def __init__(self) -> None:
         self.length = 0
         self._layers: dict[int, Tensor] = {}
+        #: What recurrent layers carry from one call to the next, each with the batch first.
+        self.states: dict[str, Tensor] = {}
 
     def extend(self, layer: int, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
         """Stores a layer's new [batch, heads, length, head_dim] rows, and returns all its rows."""

@@ -9,6 +9,8 @@ from wherry.models.rope import Rope
 
 MAX_LAYERS = 1024
 
+HeadKind = Literal["generate", "classify", "embed"]
+
 
 @dataclass(frozen=True)
 class LayerConfig:
@@ -30,11 +32,13 @@ class LayerConfig:
 class Head:
     """What a model gives: the next token's logits, the labels' logits, or a vector."""
 
-    kind: Literal["generate", "classify", "embed"] = "generate"
+    kind: HeadKind = "generate"
     labels: tuple[str, ...] = ()
     #: Which hidden states stand for a whole text.
     pooling: Literal["first", "last", "mean"] = "last"
     normalize: bool = False
+    #: The tokens at which sentence-transformers cuts a text, if the model's files say.
+    max_length: int | None = None
 
 
 @dataclass(frozen=True)
@@ -78,6 +82,11 @@ class ModelConfig:
     head: Head = Head()
     #: Settings that only the family's own file reads.
     extra: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def multimodal(self) -> bool:
+        """Whether this is the text part of a model that also takes images or sound."""
+        return isinstance(self.raw.get("text_config"), dict)
 
     def layer(self, index: int) -> LayerConfig:
         if self.per_layer:

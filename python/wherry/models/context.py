@@ -5,16 +5,17 @@ A family's layers call `Context`, and so serve all three without knowing which i
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import wherry
 import wherry.nn.functional as F
 from wherry import Tensor, nn
 from wherry.models.cache import KVCache
 from wherry.models.config import ModelConfig
-from wherry.models.layers import scaled
+from wherry.models.layers import Convolution, scaled
 
 Rotation = tuple[Tensor, Tensor]
 
@@ -84,19 +85,45 @@ class Context:
     wanted: Tensor | None = None
     #: `wanted`, from the layer after which no other token matters.
     queries: Tensor | None = field(default=None, init=False)
+    #: What a family's layers leave for later ones.
+    kept: dict[object, Any] = field(default_factory=dict, init=False)
+    _narrowed: bool = field(default=False, init=False)
 
     def through(self, blocks: Iterable[nn.Module], x: Tensor) -> Tensor:
-        """Calls each `block(x, context)`. The last returns the wanted tokens only."""
-        *earlier, last = blocks
-        for block in earlier:
+        """Calls each `block(x, context)`, and gives the wanted tokens.
+
+        The others are dropped by the last layer that computes keys.
+        """
+        layers = range(self.config.layers)
+        last = max(index for index in layers if self.config.layer(index).keys_from is None)
+        for index, block in enumerate(blocks):
+            self.queries = self.wanted if index >= last else None
+            self._narrowed = index > last
             x = block(x, self)
-        self.queries = self.wanted
-        result: Tensor = last(x, self)
-        return result
+        return x
 
     def at_queries(self, x: Tensor) -> Tensor:
-        """The tokens that this layer gives results for."""
-        return x if self.queries is None else x.index_select(1, self.queries)
+        """Of the tokens that this layer took, those that it gives results for."""
+        return x if self.queries is None or self._narrowed else x.index_select(1, self.queries)
+
+    def convolve(self, layer: int, x: Tensor, taps: Convolution) -> Tensor:
+        """A causal convolution of [batch, length, channels], within each example."""
+        convolve = partial(F.causal_conv, x, taps.weight.squeeze(1), taps.bias)
+        return self._recur(f"convolution {layer}", convolve)
+
+    def delta_rule(
+        self, layer: int, q: Tensor, k: Tensor, v: Tensor, log_decay: Tensor, beta: Tensor
+    ) -> Tensor:
+        """The gated delta rule on [batch, length, heads, head_dim], within each example."""
+        rule = partial(F.gated_delta_rule, q, k, v, log_decay, beta)
+        return self._recur(f"delta rule {layer}", rule)
+
+    def _recur(self, name: str, function: Callable[..., tuple[Tensor, Tensor]]) -> Tensor:
+        if self.cache is None:
+            return function(positions=None if self.tree is None else self.positions)[0]
+        result, state = function(state=self.cache.states.get(name))
+        self.cache.states[name] = state.detach()
+        return result
 
     def attend(
         self, layer: int, q: Tensor, k: Tensor, v: Tensor, scale: float | None = None
@@ -165,7 +192,4 @@ class Context:
         if rotation is None:
             return x
         cos, sin = (table if at is None else table.index_select(0, at) for table in rotation)
-        turned = 2 * cos.shape[-1]
-        if turned == x.shape[-1]:
-            return F.rope(x, cos, sin)
-        return wherry.cat([F.rope(x[..., :turned], cos, sin), x[..., turned:]], -1)
+        return F.rope(x, cos, sin)

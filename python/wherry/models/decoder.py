@@ -145,8 +145,12 @@ class Decoder(nn.Module):
         self.norm_name = norm_name
         self.add_module(norm_name, norm(config))
 
+    def embed(self, tokens: Tensor, context: Context) -> Tensor:
+        result: Tensor = self.embed_tokens(tokens)
+        return result
+
     def forward(self, tokens: Tensor, context: Context) -> Tensor:
-        x = context.through(self.layers, self.embed_tokens(tokens))
+        x = context.through(self.layers, self.embed(tokens, context))
         result: Tensor = self.get_submodule(self.norm_name)(x)
         return result
 
@@ -155,6 +159,7 @@ class DecoderModel(LanguageModel):
     """`body` makes the decoder: a family that has its own block passes it there."""
 
     prefix = "model"
+    embedding_name = "embed_tokens"
     stray: ClassVar[tuple[str, ...]] = (".rotary_emb.inv_freq",)
 
     def __init__(

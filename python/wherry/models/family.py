@@ -34,7 +34,8 @@ AS_SAVED = TokenizerRules("TokenizersBackend", "always")
 
 @dataclass(frozen=True)
 class Family:
-    #: The classes of `transformers` that hold these weights; a saved model names the first.
+    #: The classes of `transformers` that hold these weights. Of two with the same kind of head, the
+    #: first is for text alone, and the second for a multimodal release.
     architectures: tuple[str, ...]
     read: Callable[[Settings], ModelConfig]
     build: Callable[[ModelConfig, wherry.dtype], LanguageModel]

@@ -3,62 +3,79 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal
+from weakref import WeakKeyDictionary
 
 import wherry
-from wherry._io.tensor_file import fill
+from wherry._io.tensor_file import fill, row_blocks
+from wherry.models.adapter_files import read_adapter, read_notes
 from wherry.models.base import LanguageModel
+from wherry.models.config import HeadKind, ModelConfig
 from wherry.models.families import FAMILIES
-from wherry.models.settings import UnsupportedModelError
+from wherry.models.heads import with_head
+from wherry.models.lora import attach_lora, merge_inherited, reset_lora
+from wherry.models.matching import (
+    matrix_of,
+    pretrained_tensors,
+    source_of,
+    stored_head,
+    stored_names,
+)
 from wherry.models.source import Source
-from wherry.models.weights import Weights
 
-HEAD = "lm_head.weight"
-_WEIGHT_DTYPES = (wherry.float32, wherry.bfloat16, wherry.float16)
-_QUANTIZED = (".qweight", ".qzeros", ".scales", ".absmax", ".SCB", "_scale", "_scale_inv")
+__all__ = [
+    "from_pretrained",
+    "load_weights",
+    "outline",
+    "randomize",
+    "scaled_down",
+    "settle",
+    "source_of",
+    "stored_names",
+]
+
+WEIGHT_DTYPES = (wherry.float32, wherry.bfloat16, wherry.float16)
+_NEW_WEIGHTS = 0.02
+_own_heads: WeakKeyDictionary[Source, bool] = WeakKeyDictionary()
 
 
-def source_of(model: LanguageModel) -> Source:
-    if not isinstance(model.source, Source):
-        raise ValueError("the model did not come from from_pretrained, so it has no files")
-    return model.source
+def _build(source: Source, config: ModelConfig, dtype: wherry.dtype) -> LanguageModel:
+    model = FAMILIES[config.family].build(config, dtype)
+    model.source = source
+    return model
 
 
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+def settle(source: Source) -> None:
+    """Downloads the weights if the outline depends on them: a "tied" head may be its own."""
+    if source.config.tied and stored_head(source):
+        source.download()
 
 
-def stored_names(model: LanguageModel) -> dict[str, str]:
-    """Each pretrained parameter's name in the files. Raises unless the two match exactly."""
+def _has_own_head(model: LanguageModel) -> bool:
+    """Whether a model that is said to be tied stores a head that differs from its embedding."""
     source = source_of(model)
-    entries = source.entries
-    names: dict[str, str] = {}
-    missing = []
-    for name, parameter in model.named_parameters():
-        if ".lora_" in name:
-            continue
-        candidates = [name, name.removeprefix(model.prefix + ".")]
-        if parameter is model.lm_head.weight:
-            candidates.append(HEAD)
-        stored = next((candidate for candidate in candidates if candidate in entries), None)
-        if stored is None:
-            missing.append(name)
-            continue
-        if entries[stored].shape != tuple(parameter.shape):
-            raise ValueError(
-                f"{source.name}: {stored} is {list(entries[stored].shape)}, "
-                f"but config.json implies {list(parameter.shape)}"
-            )
-        names[name] = stored
-    if missing:
-        raise ValueError(f"{source.name}: the weights lack {_some(missing)}")
-    used = {HEAD, *names.values()}
-    if extra := [name for name in entries if name not in used and not name.endswith(model.stray)]:
-        raise UnsupportedModelError(
-            f"{source.name}: config.json describes a model without {_some(extra)}, "
-            "which the weights hold"
-        )
-    return names
+    head = stored_head(source)
+    if model.config.head.kind != "generate" or not model.config.tied or head is None:
+        return False
+    if source not in _own_heads and not source.download_bytes:
+        embedding = stored_names(model)[f"{model.prefix}.{model.embedding_name}.weight"]
+        with source.open() as weights:
+            pairs = zip(weights.chunks(head), weights.chunks(embedding), strict=False)
+            _own_heads[source] = not all(wherry.equal(a.float(), b.float()) for a, b in pairs)
+    return _own_heads.get(source, False)
+
+
+def _choose_storage(model: LanguageModel, dtype: wherry.dtype | Literal["auto"]) -> None:
+    source = source_of(model)
+    for name, stored in stored_names(model).items():
+        layer = matrix_of(model, name)
+        if layer is not None and not model.in_classifier(name):
+            own = source.entries[stored].dtype
+            own = own if own in WEIGHT_DTYPES else wherry.float32
+            layer.store_as(own if isinstance(dtype, str) else dtype)
+    model.tie()
 
 
 def outline(
@@ -66,49 +83,83 @@ def outline(
     *,
     dtype: wherry.dtype | Literal["auto"] = wherry.float32,
     dropout: float | None = None,
+    head: HeadKind | None = None,
+    labels: Sequence[str] | None = None,
 ) -> LanguageModel:
-    """The model with untouched parameters, checked against the headers of its weights."""
-    weights = {n: e for n, e in source.entries.items() if n.endswith((".weight", *_QUANTIZED))}
-    for name, entry in weights.items():
-        if name.endswith(_QUANTIZED) or not entry.dtype.is_floating_point:
-            raise UnsupportedModelError(
-                f"{source.name}: the weights are quantized ({name} is {entry.dtype}). "
-                "Use the unquantized release."
-            )
-    if isinstance(dtype, str) and dtype == "auto":
-        found = {entry.dtype for entry in weights.values() if len(entry.shape) == 2}
-        dtype = next((kind for kind in _WEIGHT_DTYPES if found == {kind}), wherry.float32)
-    if isinstance(dtype, str) or dtype not in _WEIGHT_DTYPES:
+    """The model with untouched parameters, checked against the headers of its weights.
+
+    If the source is an adapter folder, `load_weights` adds the adapter into float32 weights.
+    Other weights get it as their own adapter, as do those that `attach_lora` is called on.
+    """
+    if dtype != "auto" if isinstance(dtype, str) else dtype not in WEIGHT_DTYPES:
         raise ValueError(f'dtype must be float32, bfloat16, float16 or "auto", not {dtype!r}')
-    model = FAMILIES[source.config.family].build(source.config.with_dropout(dropout), dtype)
-    model.source = source
-    stored_names(model)
-    if dtype != wherry.float32:
+    notes = read_notes(source.adapter)
+    head = head or (None if labels else notes.head)
+    labels = labels or (notes.labels if head == "classify" else None)
+    config = with_head(source.config.with_dropout(dropout), source.folder, head, labels)
+    first = wherry.float32 if isinstance(dtype, str) else dtype
+    model = _build(source, config, first)
+    _choose_storage(model, dtype)
+    inherited = None if source.adapter is None else read_adapter(model, source.adapter)
+    merges_apart = inherited is not None and inherited.unties and not model.narrow
+    if _has_own_head(model) or (merges_apart and config.tied):
+        model = _build(source, replace(config, tied=False), first)
+        _choose_storage(model, dtype)
+    model.inherited = inherited
+    if model.narrow:
         model.requires_grad_(False)
+        if inherited is not None:
+            attach_lora(model, inherited.rank, inherited.alpha, inherited.targets)
     return model
+
+
+def _start_new(name: str, tensor: wherry.Tensor) -> None:
+    if tensor.ndim > 1:
+        tensor.copy_(wherry.empty(tensor.shape).normal_(0.0, _NEW_WEIGHTS))
+    else:
+        tensor.copy_(wherry.full(tensor.shape, 0.0 if name.endswith("bias") else 1.0))
 
 
 def load_weights(model: LanguageModel) -> None:
     """Fills an outline, a block of rows at a time, wherever its parameters live."""
     source = source_of(model)
     names = stored_names(model)
-    with Weights(source.download()) as weights, wherry.no_grad():
-        for name, parameter in model.named_parameters():
+    with source.open() as weights, wherry.no_grad():
+        if _has_own_head(model):
+            raise ValueError(
+                f"{source.name}: config.json ties the head to the embedding, but the weights that "
+                "have now arrived hold a head of its own. Start again, and it will be used."
+            )
+        for name, tensor in pretrained_tensors(model).items():
             if name not in names:
-                continue
-            stored = names[name]
-            spare_head = parameter is model.lm_head.weight and stored != HEAD
-            if spare_head and HEAD in weights.entries:
-                _check_tied(weights, stored, source.name)
-            fill(parameter, weights.chunks(stored))
+                _start_new(name, tensor)
+            elif name.startswith(model.label_layer + ".") and model.config.head.labels:
+                order = [source.config.head.labels.index(n) for n in model.config.head.labels]
+                tensor.copy_(weights.read(names[name])[order])
+            else:
+                fill(tensor, weights.chunks(names[name]))
+    if model.inherited is not None:
+        (merge_inherited if model.lora is None else reset_lora)(model)
 
 
-def _check_tied(weights: Weights, embedding: str, where: str) -> None:
-    if weights.digest(HEAD) != weights.digest(embedding):
-        raise ValueError(
-            f"{where}: config.json ties the head to the embedding, but {HEAD} differs from "
-            f"{embedding}. Set tie_word_embeddings to false to use both."
-        )
+def scaled_down(model: LanguageModel, layers: int, vocab_size: int) -> LanguageModel:
+    """An untouched model with fewer layers and tokens, stored as `model` is, without adapters."""
+    config = replace(model.config, layers=layers, vocab_size=vocab_size, padding_id=None)
+    small = FAMILIES[config.family].build(config, wherry.float32)
+    for name in pretrained_tensors(small):
+        layer, like = matrix_of(small, name), matrix_of(model, name)
+        if layer is not None and like is not None:
+            layer.store_as(like.weight.dtype)
+    small.tie()
+    return small.requires_grad_(not small.narrow)
+
+
+def randomize(model: LanguageModel) -> None:
+    """Gives an untouched model small random weights, for timing it."""
+    with wherry.no_grad():
+        for tensor in model.state_dict().values():
+            for rows in row_blocks(tensor):
+                rows.copy_(wherry.empty(rows.shape).uniform_(-0.05, 0.05))
 
 
 def from_pretrained(
@@ -116,14 +167,25 @@ def from_pretrained(
     *,
     dtype: wherry.dtype | Literal["auto"] = wherry.float32,
     dropout: float | None = None,
+    head: HeadKind | None = None,
+    labels: Sequence[str] | None = None,
 ) -> LanguageModel:
     """A hub model or a model folder as a Module from tokens to logits, in evaluation mode.
 
     Arithmetic is always float32; `dtype` says how the matrices are stored, and "auto" keeps the
     checkpoint's. A model with 16-bit matrices is frozen, ready for LoRA or inference. `dropout`
     replaces the checkpoint's rates. Inside `wherry.disk(...)`, the weights go straight to disk.
+
+    `head` is "generate", "classify" or "embed", and by default the one that the folder holds.
+    `labels` that are not the folder's get a new classifier. An adapter folder gives its base,
+    with the adapter on it.
     """
-    model = outline(Source(name_or_folder), dtype=dtype, dropout=dropout)
+    source = Source(name_or_folder)
+    settle(source)
+    model = outline(source, dtype=dtype, dropout=dropout, head=head, labels=labels)
+    if (inherited := model.inherited) is not None:
+        attach_lora(model, inherited.rank, inherited.alpha, inherited.targets)
     load_weights(model)
+    model.inherited = None
     model.eval()
     return model

@@ -1,4 +1,4 @@
-"""Low-rank adapters, and the folder format that PEFT keeps them in."""
+"""Low-rank adapters on a frozen model."""
 
 from __future__ import annotations
 
@@ -9,98 +9,170 @@ from pathlib import Path
 
 import wherry
 from wherry import Tensor
-from wherry._io.files import read_json, write_json
-from wherry._io.tensor_file import (
-    Outgoing,
-    TensorFile,
-    fill,
-    row_spans,
-    write_tensors,
+from wherry._io.tensor_file import TensorFile, fill, row_spans
+from wherry.models.adapter_files import (
+    BASE_COPY,
+    CONFIG,
+    ROWS,
+    WEIGHTS,
+    adapter_tensors,
+    factor_names,
+    read_adapter,
+    save_adapter,
 )
-from wherry.models.base import LanguageModel, Lora
-from wherry.models.layers import Projection, blank
-from wherry.models.settings import Settings
+from wherry.models.base import LanguageModel, Lora, StoredLora
+from wherry.models.layers import Matrix, Projection, Table, blank
 
-CONFIG = "adapter_config.json"
-WEIGHTS = "adapter_model.safetensors"
-# PEFT's settings that make an adapter more than W + scale * B A.
-_VARIANTS = (
-    "use_dora",
-    "use_qalora",
-    "lora_bias",
-    "rank_pattern",
-    "alpha_pattern",
-    "modules_to_save",
-    "layer_replication",
-    "trainable_token_indices",
-    "target_parameters",
-    "alora_invocation_tokens",
-)
+__all__ = [
+    "CONFIG",
+    "WEIGHTS",
+    "Lora",
+    "adapters",
+    "add_lora",
+    "attach_lora",
+    "load_adapter",
+    "merge_inherited",
+    "merged_blocks",
+    "reset_lora",
+    "save_adapter",
+]
 
-
-def _projections(model: LanguageModel) -> dict[str, Projection]:
-    return {
-        name: module
-        for name, module in model.named_modules()
-        if isinstance(module, Projection) and module is not model.lm_head
-    }
+adapters = adapter_tensors
 
 
-def _select(model: LanguageModel, targets: Sequence[str]) -> dict[str, Projection]:
-    """The layers whose names end in one of `targets`, which is PEFT's rule."""
-    layers = _projections(model)
-    chosen = set()
-    for target in targets:
-        found = [name for name in layers if f".{name}".endswith(f".{target}")]
-        if not found:
-            kinds = ", ".join(_all_targets(model))
-            raise ValueError(f"LoRA: the model has no linear layer {target!r}; it has {kinds}")
-        chosen.update(found)
-    return {name: layer for name, layer in layers.items() if name in chosen}
+def _usual_targets(model: LanguageModel) -> list[str]:
+    layers = [name for name, layer in model.matrices().items() if isinstance(layer, Projection)]
+    kinds = dict.fromkeys(name.rpartition(".")[2] for name in layers)
+    return [kind for kind in kinds if kind not in model.usually_frozen]
 
 
-def _all_targets(model: LanguageModel) -> list[str]:
-    return list(dict.fromkeys(name.rpartition(".")[2] for name in _projections(model)))
-
-
-def adapters(model: LanguageModel) -> dict[str, Tensor]:
-    """The adapters' matrices, under the names that PEFT saves them by."""
-    return {
-        f"base_model.model.{name}.weight": parameter
-        for name, parameter in model.named_parameters()
-        if ".lora_" in name
-    }
+def _attach_rows(model: LanguageModel, rows: tuple[int, ...], name: str) -> None:
+    layers = model.matrices()
+    shared = model.config.tied and name != "lm_head" and "lm_head" in layers
+    change = blank(len(rows), model.config.width)
+    for layer in (layers[name], layers["lm_head"]) if shared else (layers[name],):
+        layer.lora_rows, layer.row_ids = change, wherry.tensor(rows)
 
 
 def attach_lora(
-    model: LanguageModel, rank: int, alpha: float | None, targets: Sequence[str] | None
+    model: LanguageModel,
+    rank: int,
+    alpha: float | None,
+    targets: Sequence[str] | None,
+    rows: Sequence[int] = (),
 ) -> None:
-    """As `add_lora`, but the adapters stay untouched until `reset_lora`."""
-    if model.lora is not None:
+    """As `add_lora`, but the adapters stay untouched until `reset_lora`.
+
+    On the outline of an adapter folder they take in that adapter, so training goes on from it.
+    """
+    old = model.inherited
+    if model.lora is not None and old is None:
         raise ValueError("LoRA: the model already has adapters")
-    if type(rank) is not int or not 1 <= rank <= model.config.width:
-        raise ValueError(f"LoRA: the rank must be from 1 to {model.config.width}, not {rank!r}")
-    alpha = 2 * rank if alpha is None else alpha
-    if not 0 < alpha < math.inf:
+    limit = max(model.config.width, old.rank if old else 0)
+    if type(rank) is not int or not 1 <= rank <= limit:
+        raise ValueError(f"LoRA: the rank must be from 1 to {limit}, not {rank!r}")
+    if alpha is not None and not 0 < alpha < math.inf:
         raise ValueError(f"LoRA: alpha must be a positive number, not {alpha}")
-    targets = [targets] if isinstance(targets, str) else targets or _all_targets(model)
-    layers = _select(model, targets)
-    model.requires_grad_(False)
+    if any(not 0 <= row < model.config.vocab_size for row in rows):
+        raise ValueError(f"LoRA: rows must be tokens below {model.config.vocab_size}, not {rows}")
+    scale = 2 if alpha is None else alpha / rank
+    targets = [targets] if isinstance(targets, str) else list(targets or _usual_targets(model))
+    layers = model.matrices(targets)
+    if old is not None:
+        targets += [name for name in old.targets if name not in layers]
+        layers = model.matrices(targets)
+    if old is not None and old.rank > rank:
+        rank, alpha = old.rank, None
+    for name, parameter in model.named_parameters():
+        parameter.requires_grad_(model.in_classifier(name))
     for layer in layers.values():
         layer.lora_A = blank(rank, layer.in_features)
         layer.lora_B = blank(layer.out_features, rank)
-        layer.lora_scale = alpha / rank
-    model.lora = Lora(rank, alpha, tuple(sorted(set(targets))))
+        layer.lora_scale = scale
+    # An adapter on the head already moves each row by itself.
+    wanted = () if "lm_head" in layers or "lm_head" not in model.matrices() else rows
+    trained = tuple(dict.fromkeys((*(old.rows if old else ()), *wanted)))
+    embedding = f"{model.prefix}.{model.embedding_name}"
+    rows_of = embedding if model.config.tied and embedding not in layers else "lm_head"
+    rows_of = old.rows_of if old and old.rows else rows_of if trained else ""
+    if trained:
+        _attach_rows(model, trained, rows_of)
+    alpha = scale * rank if alpha is None else alpha
+    model.lora = Lora(rank, alpha, tuple(sorted(set(targets))), trained, rows_of)
 
 
 def reset_lora(model: LanguageModel) -> None:
-    """A random A and a zero B, so that the model starts out unchanged."""
+    """One random factor and one of zeros, so that the model starts out unchanged."""
     with wherry.no_grad():
-        for layer in _projections(model).values():
-            if layer.lora_A is not None and layer.lora_B is not None:
+        for layer in model.matrices().values():
+            if layer.lora_rows is not None:
+                layer.lora_rows.zero_()
+            if layer.lora_A is None or layer.lora_B is None:
+                continue
+            if isinstance(layer, Table):
+                # Each token's column starts at zero, so tokens that never occur stay as they are.
+                layer.lora_A.zero_()
+                layer.lora_B.copy_(wherry.empty(layer.lora_B.shape).normal_())
+            else:
                 bound = layer.in_features**-0.5
                 layer.lora_A.copy_(wherry.empty(layer.lora_A.shape).uniform_(-bound, bound))
                 layer.lora_B.zero_()
+        if model.inherited is not None:
+            _take_in(model, model.inherited)
+
+
+def _take_in(model: LanguageModel, old: StoredLora) -> None:
+    """The stored adapter becomes the first columns of the model's, which may have more."""
+    layers, parameters = model.matrices(), dict(model.named_parameters())
+    with TensorFile(old.file) as file:
+        for name in old.targets:
+            layer = layers[name]
+            a, b = (file.read(old.names[f"{name}.{part}"]).float() for part in factor_names(layer))
+            if layer.lora_A is not None and layer.lora_B is not None:
+                layer.lora_A[: old.rank].copy_(a)
+                rest = layer.lora_B.detach().clone()[:, old.rank :]
+                b = b * (old.alpha / old.rank / layer.lora_scale)
+                layer.lora_B.copy_(wherry.cat([b, rest], 1))
+        for name, stored in old.names.items():
+            owner = name.removesuffix("." + BASE_COPY).removesuffix(".token_adapter")
+            if model.in_classifier(name):
+                fill(parameters[name], file.chunks(stored))
+            elif owner in layers:
+                _check_copy(layers[owner], file, stored)
+        if old.rows and (change := layers[old.rows_of].lora_rows) is not None:
+            values = file.read(old.names[f"{old.rows_of}.{ROWS}"]).float()
+            change[: len(old.rows)].copy_(values - layers[old.rows_of].pretrained_rows(old.rows))
+
+
+def _check_copy(layer: Matrix, file: TensorFile, stored: str) -> None:
+    for (first, end), copy in zip(row_spans(layer.shape), file.chunks(stored), strict=True):
+        own = layer.pretrained(first, end).float()
+        # The two may have been rounded differently.
+        if (own - copy.float()).norm() > 0.2 * own.norm():
+            raise ValueError(
+                f"LoRA: {file.path} was trained with another embedding than this model's "
+                f"({stored} differs). Merge it with PEFT, and name the merged model."
+            )
+
+
+def merge_inherited(model: LanguageModel) -> None:
+    """Adds the adapter of the model's source into its weights, which stay trainable."""
+    if model.inherited is None:
+        return
+    trainable = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    attach_lora(model, model.inherited.rank, model.inherited.alpha, model.inherited.targets)
+    with wherry.random.fork_rng():
+        reset_lora(model)
+    with wherry.no_grad():
+        # A tied weight takes its change once.
+        for layer in {id(layer.weight): layer for layer in model.matrices().values()}.values():
+            if layer.adapted:
+                fill(layer.weight, merged_blocks(layer))
+    for layer in model.matrices().values():
+        layer.lora_A = layer.lora_B = layer.lora_rows = layer.row_ids = None
+    for parameter in trainable:
+        parameter.requires_grad_(True)
+    model.lora = model.inherited = None
 
 
 def add_lora(
@@ -108,79 +180,38 @@ def add_lora(
     rank: int,
     alpha: float | None = None,
     targets: Sequence[str] | None = None,
+    rows: Sequence[int] = (),
 ) -> LanguageModel:
     """Freezes the model and gives it trainable adapters, in place.
 
-    `alpha` is twice the rank by default, and `targets` every linear layer but the head.
+    `alpha` is twice the rank by default, and `targets` every linear layer but the head. A
+    classifier is trained whole, and so are the head's `rows` for these tokens.
     """
-    attach_lora(model, rank, alpha, targets)
+    attach_lora(model, rank, alpha, targets, rows)
     reset_lora(model)
     return model
 
 
-def merged_blocks(layer: Projection) -> Iterator[Tensor]:
-    """The rows of the layer's weight, with its adapter added in."""
-    for first, end in row_spans(layer.weight.shape):
-        block = layer.weight.detach()[first:end]
-        if layer.lora_A is not None and layer.lora_B is not None:
-            a, b = layer.lora_A.detach().clone(), layer.lora_B.detach().clone()
-            change = a.t()[first:end] @ b.t() if layer.transposed else b[first:end] @ a
-            block = block.float() + change * layer.lora_scale
-        yield block
-
-
-def save_adapter(model: LanguageModel, folder: str | os.PathLike[str]) -> None:
-    """Writes the adapters alone, for `peft.PeftModel.from_pretrained` or `load_adapter`."""
-    if model.lora is None:
-        raise ValueError("LoRA: the model has no adapters")
-    folder = Path(folder)
-    folder.mkdir(parents=True, exist_ok=True)
-    write_tensors(folder / WEIGHTS, {name: Outgoing.of(p) for name, p in adapters(model).items()})
-    settings = {
-        "peft_type": "LORA",
-        "task_type": "CAUSAL_LM",
-        "base_model_name_or_path": getattr(model.source, "name", None),
-        "r": model.lora.rank,
-        "lora_alpha": model.lora.alpha,
-        "lora_dropout": 0.0,
-        "target_modules": list(model.lora.targets),
-        "fan_in_fan_out": any(layer.transposed for layer in _projections(model).values()),
-        "bias": "none",
-        "inference_mode": True,
-    }
-    write_json(folder / CONFIG, settings)
-
-
 def load_adapter(model: LanguageModel, folder: str | os.PathLike[str]) -> LanguageModel:
     """Freezes the model and gives it the trainable adapters of a PEFT folder, in place."""
-    folder = Path(folder)
-    settings = Settings(read_json(folder / CONFIG), str(folder / CONFIG))
-    settings.choice("peft_type", "LORA", ["LORA"])
-    settings.choice("bias", "none", ["none"])
-    for key in _VARIANTS:
-        if settings.get(key):
-            settings.unsupported(key, "it reads plain LoRA only")
-    if settings.get("init_lora_weights", True) not in (
-        True,
-        False,
-        "gaussian",
-        "eva",
-        "orthogonal",
-    ):
-        settings.unsupported("init_lora_weights", "that method changes the base model's weights")
-    rank, alpha = settings.count("r", 8), settings.number("lora_alpha", 8)
-    if settings.flag("use_rslora", False):
-        alpha *= math.sqrt(rank)
-    with TensorFile(folder / WEIGHTS) as file, wherry.no_grad():
-        # The tensors say which layers are adapted, whatever pattern chose them.
-        targets = {n.removeprefix("base_model.model.").partition(".lora_")[0] for n in file.entries}
-        expected = {}
-        for name, layer in _select(model, sorted(targets)).items():
-            expected[f"base_model.model.{name}.lora_A.weight"] = (rank, layer.in_features)
-            expected[f"base_model.model.{name}.lora_B.weight"] = (layer.out_features, rank)
-        if not expected or expected != {name: e.shape for name, e in file.entries.items()}:
-            raise ValueError(f"LoRA: {folder / WEIGHTS} does not fit this model at rank {rank}")
-        attach_lora(model, rank, alpha, sorted(targets))
-        for name, parameter in adapters(model).items():
-            fill(parameter, file.chunks(name))
-    return model
+    if model.lora is not None:
+        raise ValueError("LoRA: the model already has adapters")
+    model.inherited = stored = read_adapter(model, Path(folder))
+    try:
+        with wherry.random.fork_rng():
+            return add_lora(model, stored.rank, stored.alpha, stored.targets)
+    finally:
+        model.inherited = None
+
+
+def merged_blocks(layer: Matrix) -> Iterator[Tensor]:
+    """The rows of the layer's weight, with its adapter added in."""
+    terms = [
+        (a.t().contiguous(), b.t() * scale) if layer.transposed else (b, a * scale)
+        for a, b, scale in layer.low_rank_terms()
+    ]
+    for first, end in row_spans(layer.shape):
+        block = layer.pretrained(first, end)
+        for left, right in terms:
+            block = block.float() + left[first:end] @ right
+        yield block

@@ -28,7 +28,8 @@ class Rope:
     @property
     def long_after(self) -> int | None:
         """LongRoPE gives other frequencies to a text of more tokens than this."""
-        return int(self.scaling[ORIGINAL]) if self.kind == "longrope" else None
+        varies = self.scaling.get("short_factor") != self.scaling.get("long_factor")
+        return int(self.scaling[ORIGINAL]) if varies else None
 
     def channels(self, head_dim: int) -> int:
         """How many of a head's channels, from the first, are paired up and turned."""
@@ -124,10 +125,9 @@ def read_rope(
 def read_layer_rope(
     settings: Settings,
     layer_type: str,
-    context: int,
-    *,
     theta: float,
-    scaled: bool,
+    *,
+    scaled: bool = False,
     kinds: Collection[str] = KINDS,
 ) -> Rope:
     """From `rope_parameters` that have a part for each type of layer.
@@ -137,6 +137,7 @@ def read_layer_rope(
     own = settings.section("rope_parameters").section(layer_type).values
     older = settings.section("rope_scaling").values
     values = {"rope_parameters": {**own, **(older if scaled else {})}}
+    context = settings.count("max_position_embeddings", 131072, 1 << 30)
     return read_rope(Settings(values, settings.where), context, theta=theta, kinds=kinds)
 
 

@@ -33,6 +33,14 @@ def _refuse_experts(raw: dict[str, Any], where: str) -> None:
             )
 
 
+def _read_labels(settings: Settings) -> tuple[str, ...]:
+    count = settings.count("num_labels", 2, 1 << 20)
+    names = settings.section("id2label").values or {str(i): f"LABEL_{i}" for i in range(count)}
+    if names.keys() != {str(index) for index in range(len(names))}:
+        settings.invalid("id2label", "names for the numbers from 0 on")
+    return tuple(str(names[str(index)]) for index in range(len(names)))
+
+
 def config_from(raw: dict[str, Any], where: str) -> ModelConfig:
     """Checks what a config.json holds, and refuses a model that wherry would compute wrongly."""
     _refuse_experts(raw, where)
@@ -40,7 +48,7 @@ def config_from(raw: dict[str, Any], where: str) -> ModelConfig:
     if not isinstance(kind, str) or kind not in _NAMES:
         raise UnsupportedModelError(
             f"{where}: unknown architecture: model_type is {kind!r:.80}, "
-            f"and wherry supports {', '.join(FAMILIES)}"
+            f"and wherry supports {', '.join(_NAMES)}"
         )
     family, settings = FAMILIES[_NAMES[kind]], Settings(raw, where)
     for key in ("quantization_config", "quantization", "compression_config"):
@@ -49,9 +57,15 @@ def config_from(raw: dict[str, Any], where: str) -> ModelConfig:
     names = settings.get("architectures", [])
     known = [name.lower() for name in family.architectures]
     if not isinstance(names, list) or any(str(name).lower() not in known for name in names):
-        settings.unsupported("architectures", f"it trains {family.architectures[0]}")
-    config = family.read(settings)
-    settings.refuse_unknown()
+        settings.unsupported("architectures", f"it knows {', '.join(family.architectures)}")
+    text = settings.section("text_config") if isinstance(raw.get("text_config"), dict) else settings
+    config = family.read(text)
+    text.refuse_unknown()
+    if text is not settings and settings.flag("tie_word_embeddings", False):
+        config = replace(config, tied=True)
+    if any(str(name).endswith("ForSequenceClassification") for name in names):
+        head = replace(config.head, kind="classify", labels=_read_labels(settings))
+        config = replace(config, head=head)
     for own in config.per_layer or [config.layer(0)]:
         if own.rope is not None:
             check_rope(own.rope, own.head_dim, where)
@@ -73,7 +87,9 @@ def read_config(folder: str | os.PathLike[str]) -> ModelConfig:
 def tokenizer_rules(model_type: str, named: str) -> TokenizerRules:
     """Those of the class that transformers takes for a folder that names the class `named`."""
     own = FAMILIES[_NAMES[model_type]].tokenizer if model_type in _NAMES else None
-    if own is not None and (own.applies == "always" or (own.applies == "default" and not named)):
+    # transformers overrules a folder by its model_type, and the aliases are not on that list.
+    overrules = own is not None and own.applies == "always" and model_type in FAMILIES
+    if own is not None and (overrules or (own.applies != "named" and not named)):
         return own
     name = named.removesuffix("Fast")
     known = (family.tokenizer for family in FAMILIES.values() if family.tokenizer)

@@ -107,6 +107,7 @@ class Transformer(nn.Module):
 
 class GPT2(LanguageModel):
     prefix = "transformer"
+    embedding_name = "wte"
     stray = (".attn.bias", ".attn.masked_bias")
 
     def __init__(self, config: ModelConfig, dtype: wherry.dtype) -> None:
@@ -146,4 +147,10 @@ GGUF = Gguf("gpt2", to_gguf, from_gguf, gguf_layout)
 _TOKENS = dict.fromkeys(("bos_token", "eos_token", "unk_token"), "<|endoftext|>")
 TOKENIZER = TokenizerRules("GPT2Tokenizer", "default", _TOKENS, split_text)
 
-FAMILY = Family(("GPT2LMHeadModel", "GPT2Model"), read, GPT2, tokenizer=TOKENIZER, gguf=GGUF)
+FAMILY = Family(
+    ("GPT2LMHeadModel", "GPT2Model", "GPT2ForSequenceClassification"),
+    read,
+    GPT2,
+    tokenizer=TOKENIZER,
+    gguf=GGUF,
+)

@@ -81,4 +81,10 @@ GGUF = Gguf("llama", to_gguf, from_gguf, interleaved)
 _TOKENS = {"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>"}
 TOKENIZER = TokenizerRules("LlamaTokenizer", "named", _TOKENS, split_text)
 
-FAMILY = Family(("LlamaForCausalLM", "LlamaModel"), read, Llama, tokenizer=TOKENIZER, gguf=GGUF)
+FAMILY = Family(
+    ("LlamaForCausalLM", "LlamaModel", "LlamaForSequenceClassification"),
+    read,
+    Llama,
+    tokenizer=TOKENIZER,
+    gguf=GGUF,
+)

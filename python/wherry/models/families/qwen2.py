@@ -65,5 +65,9 @@ _TOKENS = dict.fromkeys(("eos_token", "pad_token", "unk_token"), "<|endoftext|>"
 TOKENIZER = TokenizerRules("Qwen2Tokenizer", "always", _TOKENS, partial(split_text, SPLIT))
 
 FAMILY = Family(
-    ("Qwen2ForCausalLM", "Qwen2Model"), read, DecoderModel, tokenizer=TOKENIZER, gguf=GGUF
+    ("Qwen2ForCausalLM", "Qwen2Model", "Qwen2ForSequenceClassification"),
+    read,
+    DecoderModel,
+    tokenizer=TOKENIZER,
+    gguf=GGUF,
 )

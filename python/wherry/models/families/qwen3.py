@@ -24,7 +24,7 @@ def to_gguf(config: ModelConfig) -> Metadata:
 
 
 FAMILY = Family(
-    ("Qwen3ForCausalLM", "Qwen3Model"),
+    ("Qwen3ForCausalLM", "Qwen3Model", "Qwen3ForSequenceClassification"),
     read,
     DecoderModel,
     tokenizer=replace(TOKENIZER, applies="default"),

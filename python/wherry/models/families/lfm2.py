@@ -1,0 +1,136 @@
+"""LFM2: mostly gated short convolutions, with attention in some layers."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+
+import wherry
+import wherry.nn.functional as F
+from wherry import Tensor, nn
+from wherry.models.config import ModelConfig
+from wherry.models.context import Context
+from wherry.models.decoder import FULL, Decoder, DecoderModel, norm, read_decoder, split_heads
+from wherry.models.family import Family
+from wherry.models.layers import Convolution, Projection
+from wherry.models.rope import read_rope
+from wherry.models.settings import Settings
+
+CONV = "conv"
+
+
+def _read_inner(settings: Settings, inner: int) -> int:
+    inner = settings.count("block_ff_dim", inner)
+    settings.defaults(block_ffn_dim_multiplier=1.0)
+    multiplier = settings.get("block_ffn_dim_multiplier")
+    if not settings.flag("block_auto_adjust_ff_dim", True):
+        return inner
+    inner = 2 * inner // 3
+    if multiplier is None:
+        return inner
+    unit = settings.count("block_multiple_of", 256)
+    return -(-int(settings.number("block_ffn_dim_multiplier") * inner) // unit) * unit
+
+
+def read(settings: Settings) -> ModelConfig:
+    settings.defaults(
+        hidden_size=2560, num_key_value_heads=8, tie_word_embeddings=True, pad_token_id=0
+    )
+    # Releases keep their pretraining's settings, which transformers does not read.
+    settings.ignore("block_norm_eps", "block_mlp_init_scale", "block_out_init_scale")
+    settings.ignore(*(key for key in settings.values if "sequence_parallel" in key))
+    config = read_decoder(
+        settings,
+        vocab_size=65536,
+        inner=12288,
+        context=128000,
+        rope=partial(read_rope, theta=1e6),
+        layer_types=(FULL, CONV),
+    )
+    listed = settings.get("full_attn_idxs", list(range(config.layers)))
+    if not isinstance(listed, list):
+        settings.invalid("full_attn_idxs", "a list")
+    usual = [FULL if index in listed else CONV for index in range(config.layers)]
+    attends = [kind == FULL for kind in settings.each_layer("layer_types", usual, (FULL, CONV))]
+    config = replace(
+        config,
+        inner=_read_inner(settings, config.inner),
+        norm_eps=settings.number("norm_eps", 1e-5),
+        tied=settings.flag("tie_embedding", config.tied),
+        activation="silu",
+        qk_norm=True,
+        extra={
+            "taps": settings.count("conv_L_cache", 3, 64),
+            "conv_bias": settings.flag("conv_bias", False),
+        },
+    )
+    return config.with_layers(attends=attends, rope=[config.rope if a else None for a in attends])
+
+
+class Attention(nn.Module):
+    def __init__(self, config: ModelConfig, dtype: wherry.dtype, layer: int) -> None:
+        super().__init__()
+        self.layer, self.head_dim = layer, config.head_dim
+        queries, keys = config.heads * config.head_dim, config.kv_heads * config.head_dim
+        self.q_proj = Projection(config.width, queries, dtype, bias=False)
+        self.k_proj = Projection(config.width, keys, dtype, bias=False)
+        self.v_proj = Projection(config.width, keys, dtype, bias=False)
+        self.out_proj = Projection(queries, config.width, dtype, bias=False)
+        self.q_layernorm = norm(config, config.head_dim)
+        self.k_layernorm = norm(config, config.head_dim)
+
+    def forward(self, x: Tensor, context: Context) -> Tensor:
+        q = self.q_layernorm(split_heads(self.q_proj(context.at_queries(x)), self.head_dim))
+        k = self.k_layernorm(split_heads(self.k_proj(x), self.head_dim))
+        result: Tensor = self.out_proj(context.attend(self.layer, q, k, self.v_proj(x)))
+        return result
+
+
+class ShortConvolution(nn.Module):
+    def __init__(self, config: ModelConfig, dtype: wherry.dtype, layer: int) -> None:
+        super().__init__()
+        self.layer, bias = layer, config.extra["conv_bias"]
+        self.conv = Convolution(config.width, config.extra["taps"], bias)
+        self.in_proj = Projection(config.width, 3 * config.width, dtype, bias)
+        self.out_proj = Projection(config.width, config.width, dtype, bias)
+
+    def forward(self, x: Tensor, context: Context) -> Tensor:
+        gate_before, gate_after, x = self.in_proj(x).chunk(3, -1)
+        mixed = gate_after * context.convolve(self.layer, gate_before * x, self.conv)
+        result: Tensor = self.out_proj(context.at_queries(mixed))
+        return result
+
+
+class MLP(nn.Module):
+    def __init__(self, config: ModelConfig, dtype: wherry.dtype) -> None:
+        super().__init__()
+        self.w1 = Projection(config.width, config.inner, dtype, bias=False)
+        self.w3 = Projection(config.width, config.inner, dtype, bias=False)
+        self.w2 = Projection(config.inner, config.width, dtype, bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        result: Tensor = self.w2(F.swiglu(self.w1(x), self.w3(x)))
+        return result
+
+
+class Block(nn.Module):
+    def __init__(self, config: ModelConfig, dtype: wherry.dtype, layer: int) -> None:
+        super().__init__()
+        attends = config.layer(layer).attends
+        self.mixer_name = "self_attn" if attends else "conv"
+        mixer = Attention if attends else ShortConvolution
+        self.add_module(self.mixer_name, mixer(config, dtype, layer))
+        self.feed_forward = MLP(config, dtype)
+        self.operator_norm = norm(config)
+        self.ffn_norm = norm(config)
+
+    def forward(self, x: Tensor, context: Context) -> Tensor:
+        mixer = self.get_submodule(self.mixer_name)
+        x = context.at_queries(x) + mixer(self.operator_norm(x), context)
+        result: Tensor = x + self.feed_forward(self.ffn_norm(x))
+        return result
+
+
+_BODY = partial(Decoder, block=Block, norm_name="embedding_norm")
+
+FAMILY = Family(("Lfm2ForCausalLM", "Lfm2Model"), read, partial(DecoderModel, body=_BODY))

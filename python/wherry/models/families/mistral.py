@@ -1,0 +1,22 @@
+"""Mistral: Llama with one sliding window for every layer, or none."""
+
+from __future__ import annotations
+
+from wherry.models.config import ModelConfig
+from wherry.models.decoder import DecoderModel, read_decoder, read_window
+from wherry.models.family import AS_SAVED, Family
+from wherry.models.settings import Settings
+
+
+def read(settings: Settings) -> ModelConfig:
+    settings.defaults(num_key_value_heads=8, sliding_window=4096)
+    config = read_decoder(settings, vocab_size=32000, inner=14336, context=131072)
+    return config.with_layers(window=[read_window(settings)] * config.layers)
+
+
+FAMILY = Family(
+    ("MistralForCausalLM", "MistralModel", "MistralForSequenceClassification"),
+    read,
+    DecoderModel,
+    tokenizer=AS_SAVED,
+)

@@ -1,0 +1,67 @@
+"""Phi-3, Phi-3.5 and Phi-4: Llama with joined projections, LongRoPE and partial rotation."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+
+import wherry
+from wherry import Tensor, nn
+from wherry.models.config import ModelConfig
+from wherry.models.context import Context
+from wherry.models.decoder import Block, Decoder, DecoderModel, read_decoder, read_window
+from wherry.models.family import AS_SAVED, Family
+from wherry.models.layers import Projection, gated
+from wherry.models.rope import ORIGINAL, Rope, read_rope
+from wherry.models.settings import Settings
+
+
+def _read_rope(settings: Settings, context: int) -> Rope:
+    scaling = settings.section("rope_scaling").values
+    # Early releases have other names for LongRoPE.
+    if scaling.get("rope_type", scaling.get("type")) in ("su", "yarn"):
+        settings.values = {**settings.values, "rope_scaling": {**scaling, "rope_type": "longrope"}}
+    return read_rope(settings, context, partial=1.0, kinds=("default", "longrope"))
+
+
+def read(settings: Settings) -> ModelConfig:
+    settings.defaults(hidden_size=3072, rms_norm_eps=1e-5, pad_token_id=32000, **{ORIGINAL: 4096})
+    config = read_decoder(settings, vocab_size=32064, inner=8192, context=4096, rope=_read_rope)
+    config = replace(config, residual_dropout=settings.probability("resid_pdrop", 0.0))
+    return config.with_layers(window=[read_window(settings)] * config.layers)
+
+
+class Attention(nn.Module):
+    def __init__(self, config: ModelConfig, dtype: wherry.dtype, layer: int) -> None:
+        super().__init__()
+        queries, keys = config.heads * config.head_dim, config.kv_heads * config.head_dim
+        self.layer, self.sizes = layer, [queries, keys, keys]
+        self.o_proj = Projection(queries, config.width, dtype, bias=False)
+        self.qkv_proj = Projection(config.width, sum(self.sizes), dtype, bias=False)
+
+    def forward(self, x: Tensor, context: Context) -> Tensor:
+        q, k, v = self.qkv_proj(x).split(self.sizes, dim=2)
+        result: Tensor = self.o_proj(context.attend(self.layer, context.at_queries(q), k, v))
+        return result
+
+
+class MLP(nn.Module):
+    def __init__(self, config: ModelConfig, dtype: wherry.dtype, layer: int) -> None:
+        super().__init__()
+        self.activation = config.activation
+        self.gate_up_proj = Projection(config.width, 2 * config.inner, dtype, bias=False)
+        self.down_proj = Projection(config.inner, config.width, dtype, bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        result: Tensor = self.down_proj(gated(self.activation, *self.gate_up_proj(x).chunk(2, -1)))
+        return result
+
+
+_BODY = partial(Decoder, block=partial(Block, attention=Attention, mlp=MLP))
+
+FAMILY = Family(
+    ("Phi3ForCausalLM", "Phi3Model", "Phi3ForSequenceClassification"),
+    read,
+    partial(DecoderModel, body=_BODY),
+    tokenizer=AS_SAVED,
+)

@@ -1,0 +1,144 @@
+"""Qwen3.5 (dense): mostly a gated delta rule, with gated attention in every few layers."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+
+import wherry
+import wherry.nn.functional as F
+from wherry import Tensor, nn
+from wherry.models import decoder
+from wherry.models.config import ModelConfig
+from wherry.models.context import Context
+from wherry.models.decoder import FULL, MLP, Decoder, DecoderModel, norm, split_heads
+from wherry.models.families import qwen2
+from wherry.models.family import Family
+from wherry.models.layers import ACTIVATIONS, Convolution, Norm, Projection, blank
+from wherry.models.rope import read_rope
+from wherry.models.settings import Settings
+
+LINEAR = "linear_attention"
+# Qwen2's, with combining marks counted as letters.
+SPLIT = qwen2.SPLIT.replace(r"?\p{L}+", r"?[\p{L}\p{M}]+").replace(r"\s\p{L}", r"\s\p{L}\p{M}")
+
+
+def read(settings: Settings) -> ModelConfig:
+    settings.defaults(num_attention_heads=16, num_key_value_heads=4)
+    if not settings.flag("attn_output_gate", True):
+        settings.unsupported("attn_output_gate", "Qwen3.5's attention always has the gate")
+    settings.choice("output_gate_type", "swish", ("swish", "silu"))
+    config = decoder.read_decoder(
+        settings,
+        vocab_size=248320,
+        inner=12288,
+        context=32768,
+        head_dim=256,
+        rope=partial(read_rope, partial=0.25),
+        layer_types=(FULL, LINEAR),
+    )
+    interval = settings.count("full_attention_interval", 4)
+    usual = [LINEAR if (index + 1) % interval else FULL for index in range(config.layers)]
+    attends = [kind == FULL for kind in settings.each_layer("layer_types", usual, (FULL, LINEAR))]
+    extra = {
+        "taps": settings.count("linear_conv_kernel_dim", 4, 64),
+        "key_dim": settings.count("linear_key_head_dim", 128, 1 << 14),
+        "value_dim": settings.count("linear_value_head_dim", 128, 1 << 14),
+        "key_heads": settings.count("linear_num_key_heads", 16),
+        "value_heads": settings.count("linear_num_value_heads", 32),
+    }
+    if extra["value_heads"] % extra["key_heads"]:
+        settings.invalid("linear_num_key_heads", "a divisor of linear_num_value_heads")
+    bias = settings.flag("attention_bias", False)
+    config = replace(
+        config, qk_norm=True, qkv_bias=bias, output_bias=bias, norm_offset=1.0, extra=extra
+    )
+    return config.with_layers(attends=attends, rope=[config.rope if a else None for a in attends])
+
+
+class Attention(decoder.Attention):
+    def __init__(self, config: ModelConfig, dtype: wherry.dtype, layer: int) -> None:
+        super().__init__(config, dtype, layer)
+        # Each head's query is followed by its gate.
+        self.q_proj = Projection(config.width, 2 * self.q_proj.out_features, dtype, config.qkv_bias)
+
+    def forward(self, x: Tensor, context: Context) -> Tensor:
+        q, gate = split_heads(self.q_proj(context.at_queries(x)), 2 * self.head_dim).chunk(2, -1)
+        k = self.k_norm(split_heads(self.k_proj(x), self.head_dim))
+        mixed = context.attend(self.layer, self.q_norm(q), k, self.v_proj(x))
+        result: Tensor = self.o_proj(mixed * gate.sigmoid().flatten(2))
+        return result
+
+
+class DeltaNet(nn.Module):
+    def __init__(self, config: ModelConfig, dtype: wherry.dtype, layer: int) -> None:
+        super().__init__()
+        self.config, self.layer = config, layer
+        heads, value_dim = config.extra["value_heads"], config.extra["value_dim"]
+        keys, values = config.extra["key_heads"] * config.extra["key_dim"], heads * value_dim
+        self.sizes = [keys, keys, values]
+        self.dt_bias, self.A_log = blank(heads), blank(heads)
+        self.conv1d = Convolution(sum(self.sizes), config.extra["taps"], bias=False)
+        self.norm = Norm(value_dim, config.norm_eps)
+        self.out_proj = Projection(values, config.width, dtype, bias=False)
+        self.in_proj_qkv = Projection(config.width, sum(self.sizes), dtype, bias=False)
+        self.in_proj_z = Projection(config.width, values, dtype, bias=False)
+        self.in_proj_b = Projection(config.width, heads, dtype, bias=False)
+        self.in_proj_a = Projection(config.width, heads, dtype, bias=False)
+
+    def forward(self, x: Tensor, context: Context) -> Tensor:
+        key_dim, value_dim = self.config.extra["key_dim"], self.config.extra["value_dim"]
+        joined = context.convolve(self.layer, self.in_proj_qkv(x), self.conv1d)
+        q, k, v = ACTIVATIONS[self.config.activation](joined).split(self.sizes, dim=2)
+        mixed = context.delta_rule(
+            self.layer,
+            split_heads(q, key_dim),
+            split_heads(k, key_dim),
+            split_heads(v, value_dim),
+            log_decay=-self.A_log.exp() * F.softplus(self.in_proj_a(x) + self.dt_bias),
+            beta=self.in_proj_b(x).sigmoid(),
+        )
+        mixed = self.norm(context.at_queries(mixed)).flatten(2)
+        result: Tensor = self.out_proj(F.swiglu(self.in_proj_z(context.at_queries(x)), mixed))
+        return result
+
+
+class Block(nn.Module):
+    def __init__(self, config: ModelConfig, dtype: wherry.dtype, layer: int) -> None:
+        super().__init__()
+        attends = config.layer(layer).attends
+        self.mixer_name = "self_attn" if attends else "linear_attn"
+        self.add_module(self.mixer_name, (Attention if attends else DeltaNet)(config, dtype, layer))
+        self.mlp = MLP(config, dtype, layer)
+        self.input_layernorm = norm(config)
+        self.post_attention_layernorm = norm(config)
+
+    def forward(self, x: Tensor, context: Context) -> Tensor:
+        mixer = self.get_submodule(self.mixer_name)
+        x = context.at_queries(x) + mixer(self.input_layernorm(x), context)
+        result: Tensor = x + self.mlp(self.post_attention_layernorm(x))
+        return result
+
+
+class Qwen35(DecoderModel):
+    # The layers that guess further tokens ahead.
+    other_heads = ("mtp.",)
+    wraps_text_part = False
+
+    def __init__(self, config: ModelConfig, dtype: wherry.dtype) -> None:
+        super().__init__(config, dtype, partial(Decoder, block=Block))
+
+
+FAMILY = Family(
+    (
+        *("Qwen3_5ForCausalLM", "Qwen3_5ForConditionalGeneration"),
+        *("Qwen3_5TextModel", "Qwen3_5Model"),
+        *("Qwen3_5TextForSequenceClassification", "Qwen3_5ForSequenceClassification"),
+    ),
+    read,
+    Qwen35,
+    aliases=("qwen3_5_text",),
+    tokenizer=replace(
+        qwen2.TOKENIZER, name="Qwen3_5Tokenizer", adjust=partial(qwen2.split_text, SPLIT)
+    ),
+)
