@@ -15,15 +15,16 @@ inline constexpr BufferId kNoBuffer = -1;
 enum class BufferKind : uint8_t {
   Internal,  // Made and dropped within the call.
   Escaping,  // Made in the call and alive after it: its last version needs memory of its own.
-  External,  // There before the call: version 0 is in its storage, and the last one lands there.
+  External,  // There before the call: version 0 is in its storage, and the last is written back.
 };
 
 struct Buffer {
   int64_t bytes = 0;  // For an External buffer, of the part that the program touches.
   BufferKind kind = BufferKind::Internal;
-  bool on_disk = false;   // External, and its storage is on disk.
-  bool shared = false;    // External, and NumPy can see it.
-  bool released = false;  // External, and released after the call: its last version need not land.
+  bool on_disk = false;  // External, and its storage is on disk.
+  bool shared = false;   // External, and NumPy can see it.
+  bool released =
+      false;  // External, and released after the call: its last version is not written back.
   Identity identity;
   Name holder;  // For an Escaping buffer, why: "returned", "a parameter's .grad", ...
 };

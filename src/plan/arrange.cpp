@@ -2,13 +2,14 @@
 
 #include <array>
 
+#include "core/disk.h"
 #include "plan/pack/pack.h"
 
 namespace wherry::plan {
 namespace {
 
-constexpr std::array kForesights{0.5, 1.0, 0.0};
-constexpr size_t kMostOpsForChoice = 6000;  // A longer program gets only the first foresight.
+constexpr std::array kLookaheads{0.5, 1.0, 0.0};
+constexpr size_t kMostOpsForChoice = 6000;  // A longer program gets only the first lookahead.
 constexpr int kMostTries = 8;
 constexpr int64_t kLeastWork = 50'000;  // Of the packer.
 constexpr int64_t kMostWork = 10'000'000;
@@ -56,12 +57,33 @@ void label_values(Program& program) {
     }
     for (const Result& result : op.results) {
       Value& value = program.values[result.value];
-      if (value.home != kNone && program.homes[value.home].external) continue;
+      if (value.backing != kNone && program.backings[value.backing].external) continue;
       value.node = op.node;
       value.identity.op = op.schema->interned;
       from_forward[result.value] = op.origin.phase == Phase::Forward && !op.in_loss;
     }
   }
+}
+
+// Gives spilled values their places in the scratch file, and returns its size.
+int64_t place_on_disk(const Program& program, Schedule& schedule) {
+  std::vector<PackItem> items;
+  std::vector<int32_t> item_of(program.values.size(), kNone);
+  std::vector<std::pair<Step*, int32_t>> users;
+  for (Step& step : schedule.steps) {
+    if (step.kind == StepKind::Run) continue;
+    const ValueId value = schedule.instances[step.transferred()];
+    if (is_stored_in_backing(program.values[value])) continue;
+    if (step.kind == StepKind::Write) {
+      item_of[value] = static_cast<int32_t>(items.size());
+      items.push_back({step.begin, step.end, program.values[value].bytes});
+    }
+    items[item_of[value]].end = step.end;
+    users.emplace_back(&step, item_of[value]);
+  }
+  const Packing packing = pack(items, {.alignment = kDiskAlignment, .work = 0});
+  for (const auto& [step, item] : users) step->disk_offset = packing.offsets[item];
+  return packing.arena_bytes;
 }
 
 class Arranger {
@@ -70,23 +92,25 @@ class Arranger {
       : program_(std::move(program)),
         flow_(program_),
         options_(options),
-        limits_{.recompute = options.passes.recompute,
-                .spill = options.passes.spill && !options.offload.empty(),
-                .reuse = options.passes.reuse,
+        limits_{.recompute = options.is_on("recompute"),
+                .spill = options.is_on("spill") && !options.offload.empty(),
+                .reuse = options.is_on("reuse"),
                 .redo_bytes = options.thresholds.redo_bytes} {}
 
-  std::optional<Plan> within(std::optional<int64_t> room) {
-    const bool streams = std::ranges::any_of(program_.homes, &Home::on_disk);
-    if (room && *room < largest_op()) return std::nullopt;
-    if (!room || !streams) {
+  std::optional<Plan> within(std::optional<int64_t> available_bytes) {
+    const bool streams = std::ranges::any_of(program_.backings, &Backing::on_disk);
+    if (available_bytes && *available_bytes < largest_op()) return std::nullopt;
+    if (!available_bytes || !streams) {
       Plan plan = drafted(*schedule(std::nullopt));
-      if (!room) return finished(packed(std::move(plan), plan_slack(plan), std::nullopt));
-      if (plan.live_bytes <= *room) plan = packed(std::move(plan), 0, room);
-      if (plan.live_bytes <= *room && plan.arena_bytes <= *room) return finished(std::move(plan));
+      if (!available_bytes)
+        return finished(packed(std::move(plan), plan_slack(plan), std::nullopt));
+      if (plan.live_bytes <= *available_bytes) plan = packed(std::move(plan), 0, available_bytes);
+      if (plan.live_bytes <= *available_bytes && plan.arena_bytes <= *available_bytes)
+        return finished(std::move(plan));
     }
     const bool uses_disk = streams || limits_.spill;
-    int64_t target = *room - *room / (uses_disk ? 32 : 128);
-    int64_t reserve = uses_disk ? std::min(*room / 8, kMostPrefetchBytes) : 0;
+    int64_t target = *available_bytes - *available_bytes / (uses_disk ? 32 : 128);
+    int64_t reserve = uses_disk ? std::min(*available_bytes / 8, kMostPrefetchBytes) : 0;
     for (int tries = 0; tries < kMostTries; ++tries) {
       std::optional<Schedule> found = schedule(target - reserve);
       if (!found && reserve == 0) break;
@@ -94,9 +118,10 @@ class Arranger {
         reserve = 0;
         continue;
       }
-      Plan plan = packed(drafted(std::move(*found)), target, room);
-      if (plan.arena_bytes <= *room) return finished(std::move(plan));
-      const int64_t cut = std::max((plan.arena_bytes - *room) / 2, (*room / 128) << tries / 2);
+      Plan plan = packed(drafted(std::move(*found)), target, available_bytes);
+      if (plan.arena_bytes <= *available_bytes) return finished(std::move(plan));
+      const int64_t cut = std::max((plan.arena_bytes - *available_bytes) / 2,
+                                   (*available_bytes / 128) << tries / 2);
       target = std::min(target, plan.live_bytes) - cut;
       reserve = std::max<int64_t>(reserve - cut, 0);
     }
@@ -139,8 +164,8 @@ class Arranger {
     limits_.arena_bytes = limit;
     std::optional<Schedule> best;
     double least = 0;
-    for (const double foresight : kForesights) {
-      limits_.foresight = foresight;
+    for (const double lookahead : kLookaheads) {
+      limits_.lookahead = lookahead;
       if (std::optional<Schedule> found = make_schedule(program_, flow_, limits_)) {
         undo_needless_drops(program_, *found, limits_);
         const double seconds = totals_of(program_, *found).seconds;
@@ -159,19 +184,20 @@ class Arranger {
     return plan;
   }
 
-  Plan packed(Plan&& plan, int64_t prefetch_limit, std::optional<int64_t> room) const {
+  Plan packed(Plan&& plan, int64_t prefetch_limit, std::optional<int64_t> available_bytes) const {
     overlap_transfers(program_, plan.schedule, plan.slots,
                       std::max(prefetch_limit, plan.live_bytes));
     plan.live_bytes = std::ranges::max(live_profile(plan.slots));
+    const bool packs = options_.is_on("pack");
     std::vector<PackItem> items;
     for (const Slot& slot : plan.slots.slots) {
       // With the pass off, everything counts as live at once.
-      items.push_back(options_.passes.pack ? PackItem{slot.first, slot.last + 1, slot.bytes}
-                                           : PackItem{0, 1, slot.bytes});
+      items.push_back(packs ? PackItem{slot.first, slot.last + 1, slot.bytes}
+                            : PackItem{0, 1, slot.bytes});
     }
     const int64_t good = plan.live_bytes + plan.live_bytes / 100;
     // A small arena is not worth a long search.
-    const Packing packing = pack(items, {.capacity = std::min(good, room.value_or(good)),
+    const Packing packing = pack(items, {.capacity = std::min(good, available_bytes.value_or(good)),
                                          .work = std::clamp(good / 16, kLeastWork, kMostWork)});
     for (size_t i = 0; i < items.size(); ++i) plan.slots.slots[i].offset = packing.offsets[i];
     plan.arena_bytes = packing.arena_bytes;

@@ -62,7 +62,7 @@ class Simulation {
   explicit Simulation(const Plan& plan)
       : plan_(plan), program_(plan.program), runs_(program_.ops.size()) {
     for (ValueId id = 0; id < std::ssize(program_.values); ++id) {
-      if (program_.values[id].is_initial()) contents_.put(home(program_.values[id].home), id);
+      if (program_.values[id].is_initial()) contents_.put(backing(program_.values[id].backing), id);
     }
   }
 
@@ -83,14 +83,15 @@ class Simulation {
     require(ended_ == plan_.transfers.ends.size(), "a transfer is never waited for");
     require(std::ranges::count(runs_, 0) == 0, "an op never runs");
     for (ValueId id = 0; id < std::ssize(program_.values); ++id) {
-      if (program_.values[id].lands) contents_.expect(home(program_.values[id].home), id);
+      if (program_.values[id].written_back)
+        contents_.expect(backing(program_.values[id].backing), id);
     }
   }
 
  private:
-  Place home(HomeId id) const {
-    const Home& home = program_.homes[id];
-    return {home.buffer, {home.offset, home.offset + home.bytes}};
+  Place backing(BackingId id) const {
+    const Backing& backing = program_.backings[id];
+    return {backing.buffer, {backing.offset, backing.offset + backing.bytes}};
   }
 
   Place in_arena(int64_t offset, int64_t bytes) const {
@@ -102,10 +103,11 @@ class Simulation {
   Place in_memory(InstanceId instance) const {
     const Slot& slot = plan_.slots.holding(instance);
     const int64_t bytes = program_.values[plan_.schedule.instances[instance]].bytes;
-    if (slot.home == kNone) return in_arena(slot.offset, bytes);
-    require(!program_.homes[slot.home].on_disk && program_.homes[slot.home].bytes == bytes,
-            "a value lies in a home that cannot hold it");
-    return home(slot.home);
+    if (slot.backing == kNone) return in_arena(slot.offset, bytes);
+    require(
+        !program_.backings[slot.backing].on_disk && program_.backings[slot.backing].bytes == bytes,
+        "a value lies in a storage that cannot hold it");
+    return backing(slot.backing);
   }
 
   // From where, and to where.
@@ -114,8 +116,9 @@ class Simulation {
     const Place memory = in_memory(step.transferred());
     Place disk{kScratchFile, {step.disk_offset, step.disk_offset + value.bytes}};
     if (step.disk_offset == kNone) {
-      require(value.home != kNone && program_.homes[value.home].on_disk, "it has no home on disk");
-      disk = home(value.home);
+      require(value.backing != kNone && program_.backings[value.backing].on_disk,
+              "it has no storage on disk");
+      disk = backing(value.backing);
     } else {
       require(disk.range.end <= plan_.spill_bytes, "it lies outside the scratch file");
     }

@@ -29,26 +29,24 @@ struct Plan {
   Timeline transfers;                         // Read and Write steps.
   Timeline arena_slots;                       // Those with bytes.
   std::vector<graph::BufferId> sent_to_disk;  // In memory until the plan runs.
-  int64_t home_bytes = 0;                     // Of the buffers that outlive the call in memory.
+  int64_t backing_bytes = 0;                  // Of the buffers that outlive the call in memory.
   int64_t arena_bytes = 0;
   int64_t live_bytes = 0;
   int64_t spill_bytes = 0;  // The size of the scratch file.
   Totals totals;
   bool reuses = true;
 
-  int64_t memory_bytes() const { return home_bytes + arena_bytes; }
+  int64_t memory_bytes() const { return backing_bytes + arena_bytes; }
 };
 
-// The quickest plan found whose memory_bytes() are at most `room`. If there is none, it gives the
-// smallest plan, which depends neither on `room` nor on the budget: so whatever room that one
-// needs is always enough.
-Plan make_plan(const graph::Graph& graph, const Options& options, std::optional<int64_t> room);
-
-// What the passes read of a node's scalars. Records that differ in this get different plans.
-int inspected_scalars(const graph::Node& node);
+// The quickest plan found whose memory_bytes() are at most `available_bytes`. If there is none, it
+// gives the smallest plan, which depends neither on `available_bytes` nor on the budget: so
+// whatever that one needs is always enough.
+Plan make_plan(const graph::Graph& graph, const Options& options,
+               std::optional<int64_t> available_bytes);
 
 // Simulates the plan's memory and disk, and throws unless every op finds its inputs, no live bytes
-// are overwritten, and every result lands. It shares no reasoning with the passes.
+// are overwritten, and every result is written back. It shares no reasoning with the passes.
 void check_plan(const Plan& plan);
 
 }  // namespace wherry::plan

@@ -6,6 +6,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "plan/pack/pack.h"
+#include "plan/passes.h"
 #include "python/bindings.h"
 #include "runtime/report.h"
 
@@ -71,10 +72,12 @@ std::vector<int64_t> pack_items(const std::vector<std::tuple<int64_t, int64_t, i
 }
 
 void set_thresholds(int64_t logits_bytes, int64_t redo_bytes, int64_t tile_bytes, int64_t tile_rows,
-                    int64_t room_bytes) {
-  require_value(std::min({logits_bytes, redo_bytes, tile_bytes, room_bytes, tile_rows - 1}) >= 0,
+                    int64_t arena_limit, int64_t large_bytes) {
+  require_value(std::min({logits_bytes, redo_bytes, tile_bytes, arena_limit, large_bytes,
+                          tile_rows - 1}) >= 0,
                 "set_plan_thresholds: a size is negative, or tile_rows is zero");
-  plan::current_thresholds() = {logits_bytes, redo_bytes, tile_bytes, tile_rows, room_bytes};
+  plan::current_thresholds() = {logits_bytes, redo_bytes,  tile_bytes,
+                                tile_rows,    arena_limit, large_bytes};
 }
 
 void bind(nb::module_& module) {
@@ -96,13 +99,15 @@ void bind(nb::module_& module) {
       .def("explain", explain, "Every decision, with its reason and its line.")
       .def("__repr__", summary);
   module.def("pack", pack_items, "buffers"_a, "capacity"_a.none(), "seconds"_a);
+  module.def("pass_switches", plan::pass_switches);
   module.def("release_arena", runtime::release_arena);
   module.def("clear_plans", runtime::clear_plans);
   module.def("plans_made", runtime::plans_made);
   const plan::Thresholds usual;
   module.def("set_plan_thresholds", set_thresholds, "logits_bytes"_a = usual.logits_bytes,
              "redo_bytes"_a = usual.redo_bytes, "tile_bytes"_a = usual.tile_bytes,
-             "tile_rows"_a = usual.tile_rows, "room_bytes"_a = usual.room_bytes);
+             "tile_rows"_a = usual.tile_rows, "room_bytes"_a = usual.arena_limit,
+             "large_bytes"_a = usual.large_bytes);
 }
 
 const Binder binder(bind);

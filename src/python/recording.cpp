@@ -1,5 +1,7 @@
 // One call of a to_static function, and what optimizers tell it.
+#include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
 
 #include "api/composite.h"
 #include "autograd/autograd.h"
@@ -12,28 +14,16 @@ namespace {
 
 using dispatch::Recorder;
 
-plan::Passes passes_in(const nb::dict& chosen) {
-  const auto is_on = [&](const char* name) {
-    return !chosen.contains(name) || nb::bool_(chosen[name]);
-  };
-  return {.fuse = is_on("fuse"),
-          .order = is_on("order"),
-          .recompute = is_on("recompute"),
-          .spill = is_on("spill"),
-          .reuse = is_on("reuse"),
-          .pack = is_on("pack")};
-}
-
 class Recording {
  public:
-  Recording(int64_t budget, const nb::bytes& offload, const nb::dict& passes, bool verify,
-            bool release_gradients, bool check_views) {
+  Recording(int64_t budget, const nb::bytes& offload, std::vector<std::string> switched_off,
+            bool verify, bool release_gradients, bool check_views) {
     dispatch::RecorderOptions options{.release_gradients = release_gradients,
                                       .check_views = check_views};
     options.plan.budget = budget;
     options.plan.offload = offload.c_str();
     options.plan.threads = num_threads();
-    options.plan.passes = passes_in(passes);
+    options.plan.switched_off = std::move(switched_off);
     options.plan.verify = verify;
     recorder_.emplace(std::move(options));
   }
@@ -111,7 +101,7 @@ void stands_for(const Tensor& view, const Tensor& tensor) {
 
 const Binder binder([](nb::module_& module) {
   nb::class_<Recording>(module, "Recording")
-      .def(nb::init<int64_t, const nb::bytes&, const nb::dict&, bool, bool, bool>())
+      .def(nb::init<int64_t, const nb::bytes&, std::vector<std::string>, bool, bool, bool>())
       .def("keep", &Recording::keep)
       .def("hazards", &Recording::hazards)
       .def("prepare", &Recording::prepare, nb::sig("def prepare(self) -> Plan"))

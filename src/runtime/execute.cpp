@@ -63,9 +63,9 @@ class Run {
 
   std::byte* address(plan::InstanceId instance) const {
     const plan::Slot& slot = plan_.slots.holding(instance);
-    if (slot.home == kNone) return places_.arena + slot.offset;
-    const plan::Home& home = program_.homes[slot.home];
-    return places_.buffers[home.buffer] + home.offset;
+    if (slot.backing == kNone) return places_.arena + slot.offset;
+    const plan::Backing& backing = program_.backings[slot.backing];
+    return places_.buffers[backing.buffer] + backing.offset;
   }
 
   int64_t start_transfer(const Step& step) {
@@ -75,11 +75,11 @@ class Run {
     if (step.disk_offset != kNone) {
       transfer.block = &*places_.spilled;
     } else {
-      const plan::Home& home = program_.homes[value.home];
-      const Binding& binding = places_.bindings[home.buffer];
+      const plan::Backing& backing = program_.backings[value.backing];
+      const Binding& binding = places_.bindings[backing.buffer];
       transfer.block = binding.storage->disk();
-      transfer.offset = binding.offset + home.offset;
-      if (step.kind == StepKind::Write && home.external) wrote_externals_ = true;
+      transfer.offset = binding.offset + backing.offset;
+      if (step.kind == StepKind::Write && backing.external) wrote_externals_ = true;
     }
     return worker(step).submit(transfer);
   }
@@ -141,7 +141,7 @@ class Run {
   bool writes_external(const Op& op) const {
     return std::ranges::any_of(op.results, [&](const plan::Result& result) {
       return !program_.in_arena(result.value) &&
-             program_.homes[program_.values[result.value].home].external;
+             program_.backings[program_.values[result.value].backing].external;
     });
   }
 
@@ -210,7 +210,8 @@ int64_t bytes_to_allocate(std::span<const Binding> bindings) {
   return bytes;
 }
 
-void make_room(const Prepared& prepared, std::span<const Binding> bindings, ArenaLease& arena) {
+void free_memory_for(const Prepared& prepared, std::span<const Binding> bindings,
+                     ArenaLease& arena) {
   const int64_t wanted = prepared.plan().arena_bytes;
   const int64_t growth = std::max<int64_t>(wanted - arena.resident_bytes(), 0);
   const int64_t budget = prepared.options.budget;
@@ -224,12 +225,12 @@ void make_room(const Prepared& prepared, std::span<const Binding> bindings, Aren
 std::vector<Pin> pin_buffers(const Prepared& prepared, Places& places) {
   std::vector<Pin> pins;
   places.buffers.resize(places.bindings.size());
-  for (const plan::Home& home : prepared.plan().program.homes) {
-    if (home.on_disk || places.buffers[home.buffer] != nullptr) continue;
-    const auto& [storage, offset] = places.bindings[home.buffer];
+  for (const plan::Backing& backing : prepared.plan().program.backings) {
+    if (backing.on_disk || places.buffers[backing.buffer] != nullptr) continue;
+    const auto& [storage, offset] = places.bindings[backing.buffer];
     if (storage->state() == StorageState::Pending) storage->allocate(false);
-    const ByteRange range{offset, offset + prepared.buffers[home.buffer].bytes};
-    places.buffers[home.buffer] = pins.emplace_back(*storage, range, Access::Write).data();
+    const ByteRange range{offset, offset + prepared.buffers[backing.buffer].bytes};
+    places.buffers[backing.buffer] = pins.emplace_back(*storage, range, Access::Write).data();
   }
   return pins;
 }
@@ -250,7 +251,7 @@ void execute(const Prepared& prepared, const graph::Graph& graph, std::span<cons
   Places places{.bindings = bindings};
   ArenaLease arena;
   claim_disk(prepared, places);
-  make_room(prepared, bindings, arena);
+  free_memory_for(prepared, bindings, arena);
   const std::vector<Pin> pins = pin_buffers(prepared, places);
   places.arena = arena.reserve(prepared.plan().arena_bytes);
   if (trace::Sink* sink = trace::sink()) sink->arena(prepared.plan().arena_bytes, budget);

@@ -2,6 +2,7 @@
 #include <map>
 
 #include "core/system/process.h"
+#include "plan/passes.h"
 #include "runtime/report.h"
 
 namespace wherry::runtime {
@@ -24,8 +25,9 @@ class Sections {
 
   std::string text() {
     std::string text;
-    for (const char* heading :
-         {"escapes", "fuse", "order", "recompute", "spill", "threads", "reuse"}) {
+    std::vector<std::string_view> headings = plan::pass_switches();
+    headings.insert(headings.begin(), "escapes");
+    for (const std::string_view heading : headings) {
       const Section& section = sections_[heading];
       if (!section.order.empty()) text += fmt::format("\n\n{}", heading);
       for (const auto* entry : section.order) {
@@ -64,15 +66,15 @@ void explain_buffers(const Prepared& prepared, Sections& sections) {
   for (const graph::BufferId id : prepared.plan().sent_to_disk) {
     const graph::Buffer& buffer = prepared.buffers[id];
     sections.add("spill", described(buffer.identity, buffer.bytes) +
-                              ": moves to disk for good, to leave room for the step");
+                              ": moves to disk for good, to leave memory for the step");
   }
 }
 
 void explain_transfer(const Prepared& prepared, const Step& step, Sections& sections) {
   const plan::ValueId value = prepared.plan().schedule.instances[step.transferred()];
-  const bool at_home = step.disk_offset == kNone;
-  const char* what = at_home ? "written, since it changed" : "written out, to meet the budget";
-  if (step.kind == StepKind::Read) what = at_home ? "read, since it lives on disk" : "read back";
+  const bool in_backing = step.disk_offset == kNone;
+  const char* what = in_backing ? "written, since it changed" : "written out, to meet the budget";
+  if (step.kind == StepKind::Read) what = in_backing ? "read, since it lives on disk" : "read back";
   const int64_t bytes = prepared.plan().program.values[value].bytes;
   sections.add("spill", fmt::format("{}: {}", described(prepared.identity_of(value), bytes), what));
 }

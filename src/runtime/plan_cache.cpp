@@ -3,6 +3,8 @@
 #include <bit>
 #include <mutex>
 
+#include "plan/passes.h"
+#include "plan/rewrite/rewrite.h"
 #include "runtime/runtime.h"
 
 namespace wherry::runtime {
@@ -69,10 +71,10 @@ Cache& cache() {
 
 PlanKey key_of(const graph::Graph& graph, const plan::Options& options) {
   Digest digest;
-  const auto& [fuse, order, recompute, spill, reuse, pack] = options.passes;
-  const auto& [logits, redo, tile, rows, room] = options.thresholds;
+  const auto& [logits, redo, tile, rows, arena, large] = options.thresholds;
   digest.add(options.budget, options.offload.empty(), options.threads, options.verify);
-  digest.add(fuse, order, recompute, spill, reuse, pack, logits, redo, tile, rows, room);
+  digest.add(logits, redo, tile, rows, arena, large);
+  for (const plan::Pass& pass : plan::all_passes()) digest.add(options.is_on(pass.switch_name));
   digest.add(graph.buffers.size());
   for (const graph::Buffer& buffer : graph.buffers) {
     const Role role = buffer.identity.role;

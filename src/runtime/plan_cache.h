@@ -9,7 +9,7 @@ namespace wherry::runtime {
 
 struct CachedPlan {
   plan::Plan plan;
-  int64_t room = 0;                  // What it was made to fit in; 0 without a budget.
+  int64_t available_bytes = 0;       // What it was made to fit in; 0 without a budget.
   std::atomic<bool> has_run{false};  // Then its code is resident already.
 };
 

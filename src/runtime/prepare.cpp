@@ -26,9 +26,10 @@ constexpr int64_t kMinimumMargin = 4 * kMiB;
 
 std::atomic<int64_t> lasting_growth{0};
 
-class Ledger {
+class ProcessMemory {
  public:
-  Ledger(const graph::Graph& graph, std::span<const Binding> bindings, const plan::Options& options)
+  ProcessMemory(const graph::Graph& graph, std::span<const Binding> bindings,
+                const plan::Options& options)
       : options_(options), nodes_(std::ssize(graph.nodes)) {
     for (size_t id = 0; id < bindings.size(); ++id) {
       const Storage* storage = bindings[id].storage.get();
@@ -70,7 +71,9 @@ class Ledger {
     const int64_t cold = kColdAllowance + kThreadAllowance * options_.threads - lasting_growth;
     return (has_run ? kWarmAllowance : std::max(cold, kNewPlanAllowance)) + kNodeAllowance * nodes_;
   }
-  int64_t room(bool has_run) const { return options_.budget - other() - allowance(has_run); }
+  int64_t available_bytes(bool has_run) const {
+    return options_.budget - other() - allowance(has_run);
+  }
 
   // Tensors that are sent to disk are in memory until then.
   int64_t peak(const CachedPlan& cached) const {
@@ -84,46 +87,46 @@ class Ledger {
  private:
   const plan::Options& options_;
   int64_t nodes_;
-  int64_t correction_ = 0;  // Takes out what Plan::home_bytes counts.
+  int64_t correction_ = 0;  // Takes out what Plan::backing_bytes counts.
   int64_t resident_ = 0;
   int64_t idle_ = 0;
   int64_t planning_peak_ = 0;
 };
 
 // A plan that was made when memory was short is not kept once there is much more.
-bool is_outgrown(const CachedPlan& cached, const Ledger& ledger) {
+bool is_outgrown(const CachedPlan& cached, const ProcessMemory& process) {
   const plan::Totals& totals = cached.plan.totals;
-  const int64_t gained = ledger.room(false) - cached.room;
-  return cached.room != 0 && totals.extra_seconds > totals.seconds / 10 &&
+  const int64_t gained = process.available_bytes(false) - cached.available_bytes;
+  return cached.available_bytes != 0 && totals.extra_seconds > totals.seconds / 10 &&
          gained > std::max(cached.plan.arena_bytes / 2, 32 * kMiB);
 }
 
 std::shared_ptr<CachedPlan> new_plan(const graph::Graph& graph, const plan::Options& options,
-                                     Ledger& ledger) {
+                                     ProcessMemory& process) {
   const trace::Scope scope("plan", "plan");
   auto cached = std::make_shared<CachedPlan>();
-  const auto make = [&](std::optional<int64_t> room) {
+  const auto make = [&](std::optional<int64_t> available_bytes) {
     const int64_t peak_before = resident_peak_bytes();
     cached->plan = {};
-    cached->plan = plan::make_plan(graph, options, room);
-    ledger.note_planning(peak_before);
+    cached->plan = plan::make_plan(graph, options, available_bytes);
+    process.note_planning(peak_before);
   };
   if (options.budget == 0) {
     make(std::nullopt);
-    ledger.measure();
+    process.measure();
     return cached;
   }
   // The plan itself takes memory, and some slack keeps it valid while the process grows a little.
   int64_t slack = kKiB * std::ssize(graph.nodes) + std::min(options.budget / 200, 4 * kMiB);
   for (int tries = 0; tries < 3; ++tries, slack += kMiB) {
-    ledger.settle();
-    cached->room = ledger.room(false) - slack;
-    make(cached->room);
-    ledger.settle();
-    if (ledger.fits(*cached)) break;
+    process.settle();
+    cached->available_bytes = process.available_bytes(false) - slack;
+    make(cached->available_bytes);
+    process.settle();
+    if (process.fits(*cached)) break;
     clear_plans();
-    ledger.settle();
-    if (ledger.fits(*cached) || cached->plan.memory_bytes() > cached->room) break;
+    process.settle();
+    if (process.fits(*cached) || cached->plan.memory_bytes() > cached->available_bytes) break;
   }
   return cached;
 }
@@ -166,25 +169,25 @@ std::shared_ptr<Prepared> prepare(const graph::Graph& graph, std::span<const Bin
 
   const PlanKey key = key_of(graph, options);
   std::shared_ptr<CachedPlan>& cached = prepared->cached = find_plan(key);
-  Ledger ledger(graph, bindings, options);
+  ProcessMemory process(graph, bindings, options);
   // Blocks that the allocator keeps would count against the plan, though the call can use them.
   const int64_t kept = memory::reserved() - memory::allocated() - memory::arena_gaps();
-  if (cached && kept > 0 && !ledger.fits(*cached)) ledger.drop_kept_blocks();
-  if (cached ? !ledger.fits(*cached) || (!cached->has_run && kept > kMiB) : kept > kMiB) {
-    ledger.settle();
+  if (cached && kept > 0 && !process.fits(*cached)) process.drop_kept_blocks();
+  if (cached ? !process.fits(*cached) || (!cached->has_run && kept > kMiB) : kept > kMiB) {
+    process.settle();
   }
-  const bool is_new = !cached || !ledger.fits(*cached) || is_outgrown(*cached, ledger);
-  if (is_new) cached = new_plan(graph, options, ledger);
+  const bool is_new = !cached || !process.fits(*cached) || is_outgrown(*cached, process);
+  if (is_new) cached = new_plan(graph, options, process);
 
-  prepared->other_bytes = ledger.other();
-  prepared->allowance = ledger.allowance(cached->has_run);
-  prepared->peak_bytes = ledger.peak(*cached);
-  if (!ledger.fits(*cached)) {
+  prepared->other_bytes = process.other();
+  prepared->allowance = process.allowance(cached->has_run);
+  prepared->peak_bytes = process.peak(*cached);
+  if (!process.fits(*cached)) {
     const int64_t minimum = plan::round_up(prepared->peak_bytes + kMinimumMargin, kMiB);
     throw BudgetError(refusal(*prepared, minimum), minimum);
   }
   const int64_t arena = cached->plan.arena_bytes;
-  if (const int64_t most = options.thresholds.room_bytes; most > 0 && arena > most) {
+  if (const int64_t most = options.thresholds.arena_limit; most > 0 && arena > most) {
     throw BudgetError(fmt::format("the arena needs {} bytes, and is limited to {}", arena, most),
                       arena);
   }
@@ -195,7 +198,8 @@ std::shared_ptr<Prepared> prepare(const graph::Graph& graph, std::span<const Bin
 
 Identity Prepared::identity_of(plan::ValueId id) const {
   const plan::Value& value = plan().program.values[id];
-  if (value.home != plan::kNone) return buffers[plan().program.homes[value.home].buffer].identity;
+  if (value.backing != plan::kNone)
+    return buffers[plan().program.backings[value.backing].buffer].identity;
   Identity identity = value.identity;
   identity.source = origins[value.node].source;
   identity.module = origins[value.node].module;

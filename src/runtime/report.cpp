@@ -33,7 +33,7 @@ std::string breakdown(const Prepared& prepared) {
     if (kept[id] && !is_input) roles[buffer.identity.role] += buffer.bytes;
   }
   std::string text;
-  int64_t rest = prepared.plan().home_bytes;
+  int64_t rest = prepared.plan().backing_bytes;
   for (const auto& [role, name] :
        {std::pair(Role::Parameter, "parameters"),
         std::pair(Role::OptimizerState, "optimizer state"), std::pair(Role::Gradient, "gradients"),
@@ -42,7 +42,7 @@ std::string breakdown(const Prepared& prepared) {
     rest -= roles[role];
   }
   if (rest > 0) text += fmt::format("inputs and results {}, ", format_size(rest));
-  return text + fmt::format("working set {}, already resident {}, allowance {}",
+  return text + fmt::format("activations {}, already resident {}, allowance {}",
                             format_size(prepared.plan().arena_bytes),
                             format_size(already_resident(prepared)),
                             format_size(prepared.allowance));
@@ -59,8 +59,8 @@ std::vector<PeakRow> peak_rows(const Prepared& prepared) {
   };
   std::vector<const Layout*> layouts(prepared.buffers.size());
   for (const plan::Value& value : program.values) {
-    if (value.home == kNone) continue;
-    const Layout*& layout = layouts[program.homes[value.home].buffer];
+    if (value.backing == kNone) continue;
+    const Layout*& layout = layouts[program.backings[value.backing].buffer];
     if (layout == nullptr) layout = value.layout;
   }
   const std::vector<bool> kept = kept_in_memory(prepared);

@@ -6,7 +6,7 @@
 
 #include "core/storage.h"
 #include "graph/graph.h"
-#include "plan/options.h"
+#include "plan/ir/options.h"
 
 namespace wherry::runtime {
 

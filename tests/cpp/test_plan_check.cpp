@@ -19,7 +19,7 @@ Plan small_plan(bool on_disk) {
                  {&schema_named("sin"), {a}, {}, {b}},
                  {&schema_named("matmul"), {b, b, {}}, {}, {c}},
                  {&schema_named("add"), {c, a}, {Scalar(1)}, {{0, 1, square}}}};
-  return make_plan(graph, {.passes = {.fuse = false}, .verify = true}, std::nullopt);
+  return make_plan(graph, {.switched_off = {"fuse"}, .verify = true}, std::nullopt);
 }
 
 Step& step_of(Plan& plan, std::string_view op) {

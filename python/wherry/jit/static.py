@@ -15,7 +15,11 @@ from wherry.jit.views import ViewHazardError, ViewHazardWarning, hazards_of, las
 from wherry.memory import parse_size
 from wherry.nn import Module
 
-PASSES = ("fuse", "order", "recompute", "spill", "reuse", "pack")
+PASSES = tuple(_C.pass_switches())
+
+Size = int | float | str
+Folder = str | os.PathLike[str]
+ViewCheck = Literal["warn", "error"]
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,8 @@ class _Options:
     def start(self) -> _C.Recording:
         releases = self.budget > 0 and not self.keep_grads
         checks = self.check_views is not None
-        return _C.Recording(self.budget, self.offload, self.passes, self.verify, releases, checks)
+        off = [name for name, is_on in self.passes.items() if not is_on]
+        return _C.Recording(self.budget, self.offload, off, self.verify, releases, checks)
 
 
 class StaticFunction:
@@ -123,16 +128,33 @@ def _static_module(module: Module, options: _Options) -> Module:
 
 
 @overload
-def to_static(fn: Callable[..., Any], **options: Any) -> StaticFunction: ...
-@overload
-def to_static(**options: Any) -> Callable[[Callable[..., Any]], StaticFunction]: ...
-def to_static(  # type: ignore[misc]
-    fn: Callable[..., Any] | None = None,
-    memory: int | str | None = None,
-    offload: str | os.PathLike[str] | None = None,
+def to_static(
+    fn: Callable[..., Any],
+    memory: Size | None = None,
+    offload: Folder | None = None,
     keep_grads: bool = False,
     *,
-    check_views: Literal["warn", "error"] | None = None,
+    check_views: ViewCheck | None = None,
+    passes: Mapping[str, bool] | None = None,
+    verify: bool = False,
+) -> StaticFunction: ...
+@overload
+def to_static(
+    *,
+    memory: Size | None = None,
+    offload: Folder | None = None,
+    keep_grads: bool = False,
+    check_views: ViewCheck | None = None,
+    passes: Mapping[str, bool] | None = None,
+    verify: bool = False,
+) -> Callable[[Callable[..., Any]], StaticFunction]: ...
+def to_static(
+    fn: Callable[..., Any] | None = None,
+    memory: Size | None = None,
+    offload: Folder | None = None,
+    keep_grads: bool = False,
+    *,
+    check_views: ViewCheck | None = None,
     passes: Mapping[str, bool] | None = None,
     verify: bool = False,
 ) -> Any:

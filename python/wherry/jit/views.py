@@ -50,6 +50,6 @@ def hazards_of(recording: _C.Recording) -> list[Hazard]:
 
 def check_views(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> list[Hazard]:
     """The hazards in `fn(*args, **kwargs)`. It records the call, and changes no tensor."""
-    with closing(_C.Recording(0, b"", {}, False, False, True)) as recording:
+    with closing(_C.Recording(0, b"", [], False, False, True)) as recording:
         record(recording, fn, args, kwargs, last_line(fn))
         return hazards_of(recording)

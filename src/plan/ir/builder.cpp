@@ -96,7 +96,7 @@ Use Builder::fresh(const Layout& layout) {
 
 ValueId Builder::draft_of(ValueId value, int64_t steps) {
   Value draft = program_.values[value];
-  draft.lands = false;
+  draft.written_back = false;
   draft.version -= steps;
   return program_.add(draft);
 }

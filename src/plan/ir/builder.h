@@ -75,9 +75,9 @@ class Builder : public Views {
 };
 
 // A value that is written in parts, each of which makes a draft of it.
-class Parts {
+class PartialWrites {
  public:
-  Parts(Builder& builder, ValueId value, int64_t count, ValueId prior = kNone)
+  PartialWrites(Builder& builder, ValueId value, int64_t count, ValueId prior = kNone)
       : builder_(builder), value_(value), left_(count), latest_(prior) {}
 
   ValueId latest() const { return latest_; }

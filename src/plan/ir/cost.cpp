@@ -49,7 +49,9 @@ void measure(Op& op, int threads) {
                                      memory_seconds(op.bytes_moved, threads));
 }
 
-void limit_scratch(Program& program, int64_t bytes) {
+// Gives fewer threads to ops whose scratch would otherwise be larger than a tile.
+void limit_scratch(Program& program, const Variant& variant) {
+  const int64_t bytes = std::max(variant.tile_bytes, 8 * kMiB);
   for (Op& op : program.ops) {
     const int64_t asked = op.scratch;
     while (op.scratch > bytes && op.threads > 1) {

@@ -15,7 +15,4 @@ double write_seconds(int64_t bytes);
 // Fills the op's threads, scratch, flops, bytes_moved and seconds.
 void measure(Op& op, int threads);
 
-// Gives fewer threads to ops whose scratch would otherwise exceed `bytes`.
-void limit_scratch(Program& program, int64_t bytes);
-
 }  // namespace wherry::plan

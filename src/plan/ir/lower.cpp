@@ -13,7 +13,7 @@ class Lowering {
       : graph_(graph),
         program_(program),
         latest_(graph.buffers.size(), kNone),
-        homes_(graph.buffers.size(), kNone) {}
+        backings_(graph.buffers.size(), kNone) {}
 
   void add(int32_t position) {
     const graph::Node& node = graph_.nodes[position];
@@ -37,25 +37,25 @@ class Lowering {
     program_.ops.push_back(std::move(op));
   }
 
-  void mark_what_lands() {
+  void mark_write_backs() {
     for (size_t id = 0; id < latest_.size(); ++id) {
       if (latest_[id] == kNone || graph_.buffers[id].released) continue;
       Value& value = program_.values[latest_[id]];
-      value.lands = value.home != kNone && !value.is_initial();
+      value.written_back = value.backing != kNone && !value.is_initial();
     }
   }
 
  private:
-  HomeId home_of(graph::BufferId id) {
+  BackingId backing_of(graph::BufferId id) {
     const graph::Buffer& buffer = graph_.buffers[id];
-    if (buffer.kind != BufferKind::Internal && homes_[id] == kNone) {
-      homes_[id] = static_cast<HomeId>(program_.homes.size());
-      program_.homes.push_back({.buffer = id,
-                                .bytes = buffer.bytes,
-                                .external = buffer.kind == BufferKind::External,
-                                .on_disk = buffer.on_disk});
+    if (buffer.kind != BufferKind::Internal && backings_[id] == kNone) {
+      backings_[id] = static_cast<BackingId>(program_.backings.size());
+      program_.backings.push_back({.buffer = id,
+                                   .bytes = buffer.bytes,
+                                   .external = buffer.kind == BufferKind::External,
+                                   .on_disk = buffer.on_disk});
     }
-    return homes_[id];
+    return backings_[id];
   }
 
   ValueId make(const graph::Value& part, int32_t version) {
@@ -63,7 +63,7 @@ class Lowering {
     return latest_[part.buffer] = program_.add({.bytes = buffer.bytes,
                                                 .layout = program_.pooled(part.layout),
                                                 .identity = buffer.identity,
-                                                .home = home_of(part.buffer),
+                                                .backing = backing_of(part.buffer),
                                                 .version = version * kVersionStride});
   }
 
@@ -89,7 +89,7 @@ class Lowering {
   const graph::Graph& graph_;
   Program& program_;
   std::vector<ValueId> latest_;
-  std::vector<HomeId> homes_;
+  std::vector<BackingId> backings_;
 };
 
 }  // namespace
@@ -100,7 +100,7 @@ Program lower(const graph::Graph& graph, int threads) {
   program.ops.reserve(graph.nodes.size());
   Lowering lowering(graph, program);
   for (int32_t node = 0; node < std::ssize(graph.nodes); ++node) lowering.add(node);
-  lowering.mark_what_lands();
+  lowering.mark_write_backs();
   remove_dead_ops(program);
   for (Op& op : program.ops) measure(op, threads);
   return program;

@@ -3,7 +3,7 @@
 #include <queue>
 
 #include "graph/verify.h"
-#include "plan/schedule/reuse.h"
+#include "plan/ir/overlays.h"
 
 namespace wherry::plan {
 
@@ -45,7 +45,7 @@ void remove_dead_ops(Program& program) {
   for (auto id = static_cast<OpId>(program.ops.size()); id-- > 0;) {
     const Op& op = program.ops[id];
     const bool wanted = std::ranges::any_of(op.results, [&](const Result& result) {
-      return read[result.value] || program.values[result.value].lands;
+      return read[result.value] || program.values[result.value].written_back;
     });
     if (!wanted && !op.schema->can_fail && !op.schema->collective) continue;
     for (const ValueId value : op.reads) read[value] = true;
@@ -63,17 +63,17 @@ Flow::Flow(const Program& program)
     for (const ValueId value : program.ops[id].reads) readers[value].push_back(id);
     for (const Result& result : program.ops[id].results) producer[result.value] = id;
   }
-  std::vector<ValueId> homed;
+  std::vector<ValueId> backed;
   for (ValueId id = 0; id < std::ssize(program.values); ++id) {
     const bool appears = producer[id] != kNone || !readers[id].empty();
-    if (appears && program.values[id].home != kNone) homed.push_back(id);
+    if (appears && program.values[id].backing != kNone) backed.push_back(id);
   }
-  std::ranges::sort(homed, {}, [&](ValueId id) {
-    return std::pair(program.values[id].home, program.values[id].version);
+  std::ranges::sort(backed, {}, [&](ValueId id) {
+    return std::pair(program.values[id].backing, program.values[id].version);
   });
-  for (size_t i = 1; i < homed.size(); ++i) {
-    if (program.values[homed[i - 1]].home == program.values[homed[i]].home) {
-      overwriter[homed[i - 1]] = producer[homed[i]];
+  for (size_t i = 1; i < backed.size(); ++i) {
+    if (program.values[backed[i - 1]].backing == program.values[backed[i]].backing) {
+      overwriter[backed[i - 1]] = producer[backed[i]];
     }
   }
 }
@@ -167,7 +167,7 @@ void verify(const Program& program, std::string_view pass) {
     }
   }
   for (size_t value = 0; value < made.size(); ++value) {
-    require(made[value] || !program.values[value].lands,
+    require(made[value] || !program.values[value].written_back,
             "the program is broken after {}: nothing makes value {}", pass, value);
   }
 }

@@ -10,26 +10,27 @@
 #include <vector>
 
 #include "graph/graph.h"
-#include "plan/options.h"
+#include "plan/ir/options.h"
 
 namespace wherry::plan {
 
 using ValueId = int32_t;
 using OpId = int32_t;
-using HomeId = int32_t;
+using BackingId = int32_t;
 inline constexpr int32_t kNone = -1;
 
-constexpr int64_t parts_of(int64_t count, int64_t each) { return (count + each - 1) / each; }
-constexpr int64_t round_up(int64_t count, int64_t unit) { return parts_of(count, unit) * unit; }
+constexpr int64_t ceil_div(int64_t count, int64_t each) { return (count + each - 1) / each; }
+constexpr int64_t round_up(int64_t count, int64_t unit) { return ceil_div(count, unit) * unit; }
 
-// Bytes that outlive the call: an External or Escaping buffer, or a tile of one.
-struct Home {
+// The storage behind values that outlive the call: an External or Escaping buffer, or a tile of
+// one.
+struct Backing {
   graph::BufferId buffer = graph::kNoBuffer;
   int64_t offset = 0;  // Within the buffer.
   int64_t bytes = 0;
   bool external = false;
-  // In memory, every version is made in the home. On disk, versions are made in the arena; the
-  // first is read from the home, and the last is written to it.
+  // In memory, every version is made in that storage. On disk, versions are made in the arena; the
+  // first is read from the storage, and the last is written to it.
   bool on_disk = false;
 };
 
@@ -41,11 +42,11 @@ struct Value {
   const Layout* layout = nullptr;  // Of its first appearance.
   Identity identity;
   int32_t node = kNone;  // The recorded node that makes it.
-  HomeId home = kNone;
-  int64_t version = 0;  // Orders the values of one home.
-  bool lands = false;   // It must be in its home after the call.
+  BackingId backing = kNone;
+  int64_t version = 0;        // Orders the values of one backing.
+  bool written_back = false;  // It must be in its backing storage after the call.
 
-  bool is_initial() const { return home != kNone && version == 0; }
+  bool is_initial() const { return backing != kNone && version == 0; }
 };
 
 inline const Layout kAbsent{};
@@ -136,7 +137,7 @@ struct Note {
 
 // Running the ops in turn is right.
 struct Program {
-  std::vector<Home> homes;
+  std::vector<Backing> backings;
   std::vector<Value> values;
   std::vector<Op> ops;
   std::vector<Note> notes;
@@ -150,7 +151,7 @@ struct Program {
     return static_cast<ValueId>(values.size() - 1);
   }
   bool in_arena(ValueId value) const {
-    return values[value].home == kNone || homes[values[value].home].on_disk;
+    return values[value].backing == kNone || backings[values[value].backing].on_disk;
   }
   int64_t aligned(int64_t bytes) const { return round_up(bytes, alignment); }
   int64_t arena_bytes(ValueId value) const {
@@ -159,6 +160,17 @@ struct Program {
   bool covers(const Use& use) const {
     return use.layout->nbytes() == values[use.value].bytes && use.layout->is_dense();
   }
+};
+
+// What goes to disk, besides what is there already.
+enum class Spill : uint8_t { Nothing, State, Parameters, Everything };
+
+// The choices that the passes are given. The planner tries ever more frugal ones.
+struct Variant {
+  const Options& options;
+  int64_t tile_bytes = 0;
+  Spill spill = Spill::Nothing;
+  double kept_gradients = 1;  // The share that waits for the clip. The rest are made twice.
 };
 
 // The live ops of a record.
@@ -177,7 +189,7 @@ struct Flow {
 
   std::vector<OpId> producer;              // kNone for an initial value.
   std::vector<std::vector<OpId>> readers;  // In order.
-  std::vector<OpId> overwriter;            // The op that makes the next value of its home.
+  std::vector<OpId> overwriter;            // The op that makes the next value of its backing.
 };
 
 // For each op, those that must run before it.

@@ -3,7 +3,6 @@
 #include "core/system/process.h"
 #include "plan/ir/builder.h"
 #include "plan/ir/cost.h"
-#include "plan/passes.h"
 
 namespace wherry::plan {
 namespace {
@@ -13,7 +12,8 @@ constexpr double kLongWait = 10;
 
 }  // namespace
 
-void keep_only_parts(Program& program, const Thresholds& thresholds) {
+void keep_only_parts(Program& program, const Variant& variant) {
+  const Thresholds& thresholds = variant.options.thresholds;
   const Flow flow(program);
   std::vector<double> elapsed{0};
   for (const Op& op : program.ops) elapsed.push_back(elapsed.back() + op.seconds);
@@ -21,7 +21,8 @@ void keep_only_parts(Program& program, const Thresholds& thresholds) {
   for (ValueId id = 0; id < std::ssize(flow.readers); ++id) {
     const std::vector<OpId>& readers = flow.readers[id];
     const int64_t bytes = program.values[id].bytes;
-    if (readers.size() < 2 || program.values[id].home != kNone || bytes < thresholds.redo_bytes) {
+    if (readers.size() < 2 || program.values[id].backing != kNone ||
+        bytes < thresholds.redo_bytes) {
       continue;
     }
     const OpId previous = readers[readers.size() - 2];

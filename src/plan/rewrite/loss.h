@@ -2,7 +2,7 @@
 #pragma once
 
 #include "plan/ir/builder.h"
-#include "plan/passes.h"
+#include "plan/rewrite/rewrite.h"
 
 namespace wherry::plan {
 

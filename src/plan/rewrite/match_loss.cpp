@@ -5,7 +5,7 @@ namespace wherry::plan {
 namespace {
 
 bool is_private(const Program& program, const Use& use) {
-  return program.values[use.value].home == kNone && program.covers(use);
+  return program.values[use.value].backing == kNone && program.covers(use);
 }
 
 // Whether the op only converts or scales all of one value, so that zeros stay zeros.

@@ -1,7 +1,7 @@
 // Clipping needs every gradient's norm before any update. Where the gradients cannot all be kept,
 // a first backward pass gives the norms and a second one the updates.
 #include "core/system/process.h"
-#include "plan/passes.h"
+#include "plan/rewrite/rewrite.h"
 
 namespace wherry::plan {
 namespace {
@@ -15,7 +15,7 @@ ValueId scale_of(const Op& op) {
 bool is_replayable(const Program& program, const Op& op) {
   return op.origin.phase == Phase::Backward && !op.in_loss && !op.schema->collective &&
          std::ranges::all_of(op.results, [&](const Result& result) {
-           return program.values[result.value].home == kNone;
+           return program.values[result.value].backing == kNone;
          });
 }
 
@@ -67,7 +67,10 @@ int64_t clipped_gradient_bytes(const Program& program) {
   return find_clip(program, Flow(program)).bytes;
 }
 
-void replay_backward(Program& program, double kept_share) {
+// Keeps only the share of the gradients that is made last, and makes the others again.
+void replay_backward(Program& program, const Variant& variant) {
+  const double kept_share = variant.kept_gradients;
+  if (kept_share == 1) return;
   const Flow flow(program);
   auto [scale, gradients, bytes] = find_clip(program, flow);
   const auto most = static_cast<int64_t>(static_cast<double>(bytes) * (1 - kept_share));

@@ -34,7 +34,7 @@ bool scatters_back(const Program& program, const Flow& flow, const Op& op, const
   if (!is_plain_copy(op) || zeros == kNone || flow.producer[zeros] == kNone) return false;
   const Op& filler = program.ops[flow.producer[zeros]];
   return makes_zero_gradient(*filler.schema, *filler.attrs, filler.origin) &&
-         program.covers(filler.outputs[0]) && program.values[value].home == kNone &&
+         program.covers(filler.outputs[0]) && program.values[value].backing == kNone &&
          program.values[value].bytes == program.values[part.value].bytes &&
          program.covers(op.inputs[1]) && op.inputs[1].layout->is_contiguous() &&
          same_elements(*op.outputs[0].layout, *part.layout);
@@ -53,7 +53,7 @@ std::optional<Shift> match_shift(const Program& program, const Flow& flow, OpId 
   const Use& part = copy.inputs[1];
   const Value& all = program.values[part.value];
   const int64_t classes = logits.layout->shape[1];
-  if (all.home != kNone || !program.covers(copy.outputs[0]) || !logits.layout->is_contiguous() ||
+  if (all.backing != kNone || !program.covers(copy.outputs[0]) || !logits.layout->is_contiguous() ||
       !copy.outputs[0].layout->is_contiguous() || part.layout->ndim() < 2 ||
       part.layout->shape[-1] != classes || 2 * part.layout->nbytes() < all.bytes ||
       all.bytes % (classes * itemsize(logits.layout->dtype)) != 0) {

@@ -2,17 +2,16 @@
 #include <numeric>
 
 #include "plan/ir/cost.h"
-#include "plan/plan.h"
 #include "plan/rewrite/loss.h"
 
 namespace wherry::plan {
 namespace {
 
 bool is_temporary(const Program& program, ValueId value) {
-  return program.values[value].home == kNone;
+  return program.values[value].backing == kNone;
 }
 
-// Whether the value is still in its home when that op has run.
+// Whether the value is still in its backing when that op has run.
 bool outlasts(const Flow& flow, ValueId value, OpId op) {
   return flow.overwriter[value] == kNone || flow.overwriter[value] > op;
 }
@@ -73,7 +72,8 @@ class Folder {
   const Op* movable_producer(const Use& use, OpId reader) const {
     const OpId producer = flow_.producer[use.value];
     const Value& value = program_.values[use.value];
-    if (producer == kNone || value.lands || flow_.readers[use.value].size() != 1) return nullptr;
+    if (producer == kNone || value.written_back || flow_.readers[use.value].size() != 1)
+      return nullptr;
     const Op& op = program_.ops[producer];
     const bool movable = std::ranges::all_of(op.reads, [&](ValueId read) {
       // An op that writes in place is about to be dropped, and then overwrites nothing.
@@ -153,7 +153,8 @@ class Folder {
 
 }  // namespace
 
-void simplify(Program& program, const Thresholds& thresholds) {
+void simplify(Program& program, const Variant& variant) {
+  const Thresholds& thresholds = variant.options.thresholds;
   drop_needless_copies(program);
   remove_dead_ops(program);
   widen_shifted_losses(program, thresholds);

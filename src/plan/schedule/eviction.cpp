@@ -14,86 +14,89 @@ constexpr int kRenewalsPerOp = 16;
 
 }  // namespace
 
-Occupancy::Occupancy(const Program& program, const Flow& flow, const Limits& limits, Debts& debts)
+Occupancy::Occupancy(const Program& program, const Flow& flow, const Limits& limits,
+                     PendingRecomputes& pending)
     : program_(program),
       flow_(flow),
       limits_(limits),
-      debts_(debts),
-      seats_(program.values.size()),
+      pending_(pending),
+      states_(program.values.size()),
       elapsed_{0},
       forced_(program.ops.size()) {
   for (const Op& op : program.ops) elapsed_.push_back(elapsed_.back() + op.seconds);
 }
 
 void Occupancy::enter(ValueId value) {
-  seats_[value].position = residents_.size();
+  states_[value].position = residents_.size();
   residents_.push_back(value);
   bytes_ += program_.arena_bytes(value);
 }
 
 void Occupancy::leave(ValueId value) {
-  const size_t position = seats_[value].position;
+  const size_t position = states_[value].position;
   residents_[position] = residents_.back();
-  seats_[residents_[position]].position = position;
+  states_[residents_[position]].position = position;
   residents_.pop_back();
   bytes_ -= program_.arena_bytes(value);
-  debts_[value].instance = kNone;
+  pending_[value].instance = kNone;
 }
 
-std::optional<Occupancy::Offer> Occupancy::offer(ValueId value) {
+std::optional<Occupancy::Eviction> Occupancy::eviction_of(ValueId value) {
   const int64_t bytes = program_.arena_bytes(value);
-  if (bytes == 0 || !debts_[value].resident()) return std::nullopt;
-  const bool wanted = seats_[value].wanted > 0;
-  const OpId due = wanted ? now_ : std::max(now_, debts_.due(value));
-  const double wait = std::pow(elapsed_[due] - elapsed_[now_] + kOpSeconds, limits_.foresight);
+  if (bytes == 0 || !pending_[value].resident()) return std::nullopt;
+  const bool wanted = states_[value].wanted > 0;
+  const OpId due = wanted ? now_ : std::max(now_, pending_.due(value));
+  const double wait = std::pow(elapsed_[due] - elapsed_[now_] + kOpSeconds, limits_.lookahead);
   const auto score = [&](double seconds, int64_t freed) {
     return seconds / (static_cast<double>(freed) * wait);
   };
-  if (debts_[value].stored) return Offer{score(read_seconds(bytes), bytes)};
+  if (pending_[value].stored) return Eviction{score(read_seconds(bytes), bytes)};
 
-  std::optional<Offer> best;
-  if (limits_.spill) best = Offer{score(write_seconds(bytes) + read_seconds(bytes), bytes)};
-  const std::optional<Quote> quote =
-      limits_.recompute && !wanted ? debts_.quote(value) : std::nullopt;
-  if (quote && quote->held < bytes) {
+  std::optional<Eviction> best;
+  if (limits_.spill) best = Eviction{score(write_seconds(bytes) + read_seconds(bytes), bytes)};
+  const std::optional<Estimate> estimate =
+      limits_.recompute && !wanted ? pending_.estimate(value) : std::nullopt;
+  if (estimate && estimate->held < bytes) {
     // A chain comes back all at once. The more of the arena it fills, the likelier it is to be
     // dropped and paid for again.
-    const double share = static_cast<double>(quote->added.bytes + quote->joined.bytes) /
+    const double share = static_cast<double>(estimate->added.bytes + estimate->joined.bytes) /
                          static_cast<double>(std::max<int64_t>(*limits_.arena_bytes, 1));
-    const double seconds = quote->added.seconds + std::min(share, 1.0) * quote->joined.seconds;
-    const Offer drop{score(seconds, bytes - quote->held), true};
+    const double seconds =
+        estimate->added.seconds + std::min(share, 1.0) * estimate->joined.seconds;
+    const Eviction drop{score(seconds, bytes - estimate->held), true};
     if (!best || drop.score < best->score) best = drop;
   }
   return best;
 }
 
-void Occupancy::accept(ValueId value, const Offer& offer) {
-  if (offer.drop) {
-    debts_.drop(value);
+void Occupancy::apply(ValueId value, const Eviction& eviction) {
+  if (eviction.drop) {
+    pending_.drop(value);
     forced_[flow_.producer[value]] = true;
-  } else if (!std::exchange(debts_[value].stored, true)) {
-    spilled_.push_back(debts_[value].instance);
+  } else if (!std::exchange(pending_[value].stored, true)) {
+    spilled_.push_back(pending_[value].instance);
   }
   leave(value);
 }
 
 bool Occupancy::evict(ValueId value) {
-  const std::optional<Offer> terms = offer(value);
-  if (terms) accept(value, *terms);
-  return terms.has_value();
+  const std::optional<Eviction> eviction = eviction_of(value);
+  if (eviction) apply(value, *eviction);
+  return eviction.has_value();
 }
 
 bool Occupancy::evict_from_queue() {
   while (!queue_.empty()) {
     const auto [stale, value] = queue_.top();
     queue_.pop();
-    const std::optional<Offer> terms = seats_[value].pinned ? std::nullopt : offer(value);
-    if (!terms) continue;
-    if (queue_.empty() || terms->score <= std::max(stale, queue_.top().first)) {
-      accept(value, *terms);
+    const std::optional<Eviction> eviction =
+        states_[value].pinned ? std::nullopt : eviction_of(value);
+    if (!eviction) continue;
+    if (queue_.empty() || eviction->score <= std::max(stale, queue_.top().first)) {
+      apply(value, *eviction);
       return true;
     }
-    queue_.push({terms->score, value});
+    queue_.push({eviction->score, value});
   }
   return false;
 }
@@ -113,21 +116,23 @@ bool Occupancy::evict_cheapest() {
 
 void Occupancy::evict_if_nearly_free(ValueId value) {
   const int64_t bytes = program_.arena_bytes(value);
-  if (bytes == 0 || !debts_[value].resident()) return;
-  if (debts_[value].stored) {
+  if (bytes == 0 || !pending_[value].resident()) return;
+  if (pending_[value].stored) {
     if (!limits_.arena_bytes) leave(value);
     return;
   }
   if (!limits_.recompute || bytes < limits_.redo_bytes || program_.ops[now_].in_loss) return;
   if (program_.ops[now_].origin.phase == Phase::Backward ||
-      program_.ops[debts_.due(value)].origin.phase != Phase::Backward) {
+      program_.ops[pending_.due(value)].origin.phase != Phase::Backward) {
     return;
   }
-  const std::optional<Quote> quote = debts_.quote(value);
-  if (!quote || quote->held > bytes / 8 || quote->added.ops + quote->joined.ops > kFreeOps) return;
-  const double seconds = quote->added.seconds - quote->added.ops * kOpSeconds;
+  const std::optional<Estimate> estimate = pending_.estimate(value);
+  if (!estimate || estimate->held > bytes / 8 ||
+      estimate->added.ops + estimate->joined.ops > kFreeOps)
+    return;
+  const double seconds = estimate->added.seconds - estimate->added.ops * kOpSeconds;
   if (seconds > kFreePasses * memory_seconds(bytes, program_.threads)) return;
-  debts_.drop(value);
+  pending_.drop(value);
   leave(value);
 }
 

@@ -3,13 +3,14 @@
 
 #include <queue>
 
-#include "plan/schedule/recompute.h"
+#include "plan/schedule/pending.h"
 
 namespace wherry::plan {
 
 class Occupancy {
  public:
-  Occupancy(const Program& program, const Flow& flow, const Limits& limits, Debts& debts);
+  Occupancy(const Program& program, const Flow& flow, const Limits& limits,
+            PendingRecomputes& pending);
 
   int64_t bytes() const { return bytes_; }
   void set_time(OpId now) { now_ = now; }
@@ -19,8 +20,8 @@ class Occupancy {
   void touch(ValueId value) { queue_.push({0, value}); }
 
   // A pinned value stays. A wanted one is an input of ops now being redone: it may only be spilled.
-  void pin(ValueId value, bool pinned) { seats_[value].pinned = pinned; }
-  void want(ValueId value, int change) { seats_[value].wanted += change; }
+  void pin(ValueId value, bool pinned) { states_[value].pinned = pinned; }
+  void want(ValueId value, int change) { states_[value].wanted += change; }
 
   bool evict_cheapest();
   bool evict(ValueId value);  // False if there is no way to bring it back.
@@ -30,27 +31,27 @@ class Occupancy {
   const std::vector<InstanceId>& spilled() const { return spilled_; }
 
  private:
-  struct Seat {
+  struct Resident {
     size_t position = 0;  // In residents_.
     int wanted = 0;
     bool pinned = false;
   };
-  struct Offer {
+  struct Eviction {
     double score = 0;
     bool drop = false;  // Else the disk keeps it.
   };
   using Entry = std::pair<double, ValueId>;
 
-  std::optional<Offer> offer(ValueId value);
-  void accept(ValueId value, const Offer& offer);
+  std::optional<Eviction> eviction_of(ValueId value);
+  void apply(ValueId value, const Eviction& eviction);
   bool evict_from_queue();
   void requeue_all();
 
   const Program& program_;
   const Flow& flow_;
   const Limits& limits_;
-  Debts& debts_;
-  std::vector<Seat> seats_;
+  PendingRecomputes& pending_;
+  std::vector<Resident> states_;
   std::vector<ValueId> residents_;
   std::vector<double> elapsed_;  // Before each op.
   std::vector<bool> forced_;

@@ -3,7 +3,7 @@
 #include <ranges>
 
 #include "core/system/process.h"
-#include "plan/passes.h"
+#include "plan/ir/program.h"
 
 namespace wherry::plan {
 namespace {
@@ -14,7 +14,7 @@ constexpr int64_t kSummaryRatio = 256;
 // Values that come from disk or go there for good are not counted: no order keeps them long.
 int64_t held_bytes(const Program& program, ValueId id) {
   const Value& value = program.values[id];
-  return value.is_initial() || value.lands ? 0 : program.arena_bytes(id);
+  return value.is_initial() || value.written_back ? 0 : program.arena_bytes(id);
 }
 
 // As in eager mode, a bad index or target stops the step before the optimizer changes anything.
@@ -161,7 +161,7 @@ Pressure pressure_of(const Program& program, const Flow& flow, const std::vector
 
 }  // namespace
 
-void choose_order(Program& program) {
+void choose_order(Program& program, const Variant& /*variant*/) {
   const Flow flow(program);
   std::vector<OpId> recorded(program.ops.size());
   std::iota(recorded.begin(), recorded.end(), 0);

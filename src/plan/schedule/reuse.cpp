@@ -2,37 +2,15 @@
 
 #include <numeric>
 
+#include "plan/ir/overlays.h"
+
 namespace wherry::plan {
 namespace {
-
-bool is_permitted(const Op& op, size_t output, size_t input) {
-  return output < op.schema->reuse.size() && op.inputs[input].value != kNone &&
-         op.outputs[output].value != kNone &&
-         has(op.schema->reuse[output], op.schema->argument_at(input, op.inputs.size()));
-}
-
-// Why the layouts rule a permission out; null if they do not.
-const char* layout_objection(const Program& program, const Op& op, size_t output, size_t input) {
-  const Use& out = op.outputs[output];
-  const Use& in = op.inputs[input];
-  if (!indexed_alike(*in.layout, *out.layout)) return "their shapes, strides or item sizes differ";
-  if (!program.covers(in)) return "the input is only part of its buffer";
-  if (!program.covers(out)) return "the output is only part of its buffer";
-  for (size_t other = 0; other < op.inputs.size(); ++other) {
-    const Use& alias = op.inputs[other];
-    if (alias.value == in.value &&
-        !(is_permitted(op, output, other) && alias.layout->offset == in.layout->offset &&
-          indexed_alike(*alias.layout, *out.layout))) {
-      return "another input reads the same memory in another way";
-    }
-  }
-  return nullptr;
-}
 
 class Assignment {
  public:
   Assignment(const Program& program, const Schedule& schedule, bool reuse)
-      : program_(program), schedule_(schedule), reuse_(reuse), written_(program.homes.size()) {
+      : program_(program), schedule_(schedule), reuse_(reuse), written_(program.backings.size()) {
     slots_.of_instance.assign(schedule.instances.size(), kNone);
     slots_.of_scratch.assign(schedule.steps.size(), kNone);
     slots_.last_use.assign(schedule.instances.size(), kNone);
@@ -46,26 +24,26 @@ class Assignment {
     }
     for (StepId id = 0; id < std::ssize(schedule_.steps); ++id) {
       const Step& step = schedule_.steps[id];
-      for (const InstanceId instance : step.reads) seat(instance, id);
+      for (const InstanceId instance : step.reads) assign(instance, id);
       if (step.kind == StepKind::Run) overlay(step, id);
-      for (const InstanceId instance : step.results) seat(instance, id);
+      for (const InstanceId instance : step.results) assign(instance, id);
     }
     return std::move(slots_);
   }
 
  private:
-  SlotId add(int64_t bytes, HomeId home, StepId step) {
-    slots_.slots.push_back({bytes, home, step, step});
+  SlotId add(int64_t bytes, BackingId backing, StepId step) {
+    slots_.slots.push_back({bytes, backing, step, step});
     return static_cast<SlotId>(slots_.slots.size() - 1);
   }
 
-  void seat(InstanceId instance, StepId step) {
+  void assign(InstanceId instance, StepId step) {
     const ValueId value = schedule_.instances[instance];
     SlotId& slot = slots_.of_instance[instance];
     if (slot == kNone) {
-      const HomeId home = program_.in_arena(value) ? kNone : program_.values[value].home;
-      slot = add(program_.arena_bytes(value), home, step);
-      if (home != kNone) written_[home] = true;
+      const BackingId backing = program_.in_arena(value) ? kNone : program_.values[value].backing;
+      slot = add(program_.arena_bytes(value), backing, step);
+      if (backing != kNone) written_[backing] = true;
     }
     slots_.slots[slot].last = step;
   }
@@ -84,17 +62,17 @@ class Assignment {
     for (const Overlay& overlay : op.overlays) {
       const ValueId result = op.results[overlay.result].value;
       if (!reuse_ || program_.in_arena(result)) continue;
-      const HomeId home = program_.values[result].home;
+      const BackingId backing = program_.values[result].backing;
       const SlotId host = slots_.of_instance[step.reads[overlay.read]];
       Slot& slot = slots_.slots[host];
-      if (program_.homes[home].external || written_[home] || slot.home != kNone ||
+      if (program_.backings[backing].external || written_[backing] || slot.backing != kNone ||
           !dies(overlay.read) ||
           std::ranges::count(hosts, static_cast<int32_t>(overlay.read)) > 0) {
         continue;
       }
-      slot.home = home;
+      slot.backing = backing;
       slot.bytes = 0;
-      written_[home] = true;
+      written_[backing] = true;
       slots_.of_instance[step.results[overlay.result]] = host;
     }
   }
@@ -102,14 +80,14 @@ class Assignment {
   const Program& program_;
   const Schedule& schedule_;
   bool reuse_;
-  std::vector<bool> written_;  // For each home.
+  std::vector<bool> written_;  // For each backing.
   Slots slots_;
 };
 
 bool same_memory(const Slots& slots, InstanceId a, InstanceId b) {
-  const HomeId home = slots.holding(a).home;
+  const BackingId backing = slots.holding(a).backing;
   return slots.of_instance[a] == slots.of_instance[b] ||
-         (home != kNone && home == slots.holding(b).home);
+         (backing != kNone && backing == slots.holding(b).backing);
 }
 
 std::string verdict(const Program& program, const Schedule& schedule, const Slots& slots, StepId id,
@@ -127,7 +105,7 @@ std::string verdict(const Program& program, const Schedule& schedule, const Slot
   }
   if (!reuse) return refused("the pass is off");
   if (!program.in_arena(in)) {
-    const bool external = program.homes[program.values[in].home].external;
+    const bool external = program.backings[program.values[in].backing].external;
     return refused(external ? "the input belongs to the caller" : "the input escapes");
   }
   if (const char* why = layout_objection(program, op, output, input)) return refused(why);
@@ -144,28 +122,6 @@ std::string verdict(const Program& program, const Schedule& schedule, const Slot
 }
 
 }  // namespace
-
-std::vector<Overlay> possible_overlays(const Program& program, const Op& op) {
-  std::vector<Overlay> overlays;
-  for (size_t k = 0; k < op.results.size(); ++k) {
-    const ValueId prior = op.results[k].prior;
-    if (prior != kNone) overlays.push_back({k, op.read_position(prior), true});
-  }
-  for (size_t output = 0; output < op.outputs.size(); ++output) {
-    for (size_t input = 0; input < op.inputs.size(); ++input) {
-      if (!is_permitted(op, output, input)) continue;
-      const ValueId host = op.inputs[input].value;
-      const size_t result = op.result_position(op.outputs[output].value);
-      // A prior is copied before the kernel runs, so it shares memory only with its own result.
-      if (op.results[result].prior == kNone &&
-          std::ranges::count(op.results, host, &Result::prior) == 0 &&
-          layout_objection(program, op, output, input) == nullptr) {
-        overlays.push_back({result, op.read_position(host)});
-      }
-    }
-  }
-  return overlays;
-}
 
 Slots decide_reuse(const Program& program, const Schedule& schedule, bool reuse) {
   return Assignment(program, schedule, reuse).run();

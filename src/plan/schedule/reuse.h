@@ -10,7 +10,7 @@ using SlotId = int32_t;
 // Memory that holds one instance after another, each made on top of the one before.
 struct Slot {
   int64_t bytes = 0;
-  HomeId home = kNone;  // kNone in the arena.
+  BackingId backing = kNone;  // kNone in the arena.
   StepId first = 0;
   StepId last = 0;
   int64_t offset = 0;  // In the arena.
@@ -24,9 +24,6 @@ struct Slots {
 
   const Slot& holding(InstanceId instance) const { return slots[of_instance[instance]]; }
 };
-
-// Those that the declaration and the layouts allow.
-std::vector<Overlay> possible_overlays(const Program& program, const Op& op);
 
 // For each result in the arena, the read that it lies on, or kNone. `dies` takes a read's position.
 template <class Dies>
@@ -44,6 +41,11 @@ std::vector<int32_t> pick_overlays(const Program& program, const Op& op, bool re
 }
 
 Slots decide_reuse(const Program& program, const Schedule& schedule, bool reuse);
+
+// Starts reads early and lets writes run on, as far as that helps and fits in `arena_bytes`.
+// Fills the steps' `begin` and `end`, and lengthens the slots' lives to match.
+void overlap_transfers(const Program& program, Schedule& schedule, Slots& slots,
+                       int64_t arena_bytes);
 
 // The bytes of the arena that are live at each step.
 std::vector<int64_t> live_profile(const Slots& slots);

@@ -17,8 +17,8 @@ class Walk {
       : program_(program),
         flow_(flow),
         limits_(limits),
-        debts_(program, flow),
-        arena_(program, flow, limits, debts_),
+        pending_(program, flow),
+        arena_(program, flow, limits, pending_),
         seen_(program.ops.size(), kNone) {
     for (const Op& op : program.ops) spare_seconds_ += kMostRepeatedSeconds * op.seconds;
   }
@@ -50,7 +50,7 @@ class Walk {
     std::vector<OpId> batch{now};
     for (size_t i = 0; i < batch.size(); ++i) {
       for (const ValueId value : program_.ops[batch[i]].reads) {
-        if (!debts_.is_missing(value)) continue;
+        if (!pending_.is_missing(value)) continue;
         const OpId producer = flow_.producer[value];
         if (std::exchange(seen_[producer], now) != now) batch.push_back(producer);
       }
@@ -61,7 +61,7 @@ class Walk {
 
   InstanceId new_instance(ValueId value) {
     schedule_.instances.push_back(value);
-    return debts_[value].instance = static_cast<InstanceId>(schedule_.instances.size() - 1);
+    return pending_[value].instance = static_cast<InstanceId>(schedule_.instances.size() - 1);
   }
 
   bool fits(int64_t bytes) const {
@@ -71,7 +71,7 @@ class Walk {
   bool fetch_inputs(const Op& op, Step& step) {
     for (const ValueId value : op.reads) arena_.pin(value, true);
     for (const ValueId value : op.reads) {
-      if (!debts_[value].resident() && program_.in_arena(value)) {
+      if (!pending_[value].resident() && program_.in_arena(value)) {
         while (!fits(program_.arena_bytes(value))) {
           if (!arena_.evict_cheapest()) return false;
         }
@@ -80,20 +80,21 @@ class Walk {
         read.results = {new_instance(value)};
         arena_.enter(value);
       }
-      step.reads.push_back(debts_[value].resident() ? debts_[value].instance : new_instance(value));
+      step.reads.push_back(pending_[value].resident() ? pending_[value].instance
+                                                      : new_instance(value));
     }
     return true;
   }
 
   // Makes room for the results and the scratch. As a last resort an input that is needed later is
   // evicted by this very use, so that a result can take its place.
-  bool make_room(const Op& op) {
+  bool free_memory_for(const Op& op) {
     int64_t fresh = program_.aligned(op.scratch);
     for (const Result& result : op.results) fresh += program_.arena_bytes(result.value);
-    const auto evicted = [&](size_t read) { return !debts_[op.reads[read]].resident(); };
+    const auto evicted = [&](size_t read) { return !pending_[op.reads[read]].resident(); };
     while (!fits(fresh)) {
       const std::vector<int32_t> hosts = pick_overlays(program_, op, limits_.reuse, [&](size_t i) {
-        return evicted(i) || !debts_.is_needed(op.reads[i]);
+        return evicted(i) || !pending_.is_needed(op.reads[i]);
       });
       int64_t needed = fresh;
       for (size_t read = 0; read < op.reads.size(); ++read) {
@@ -106,7 +107,7 @@ class Walk {
       const bool sacrificed = std::ranges::any_of(op.overlays, [&](const Overlay& overlay) {
         const ValueId host = op.reads[overlay.read];
         return hosts[overlay.result] == kNone && (overlay.is_prior || limits_.reuse) &&
-               debts_.is_needed(host) && arena_.evict(host);
+               pending_.is_needed(host) && arena_.evict(host);
       });
       if (!sacrificed) return false;
     }
@@ -121,29 +122,29 @@ class Walk {
     step.forced = again && arena_.was_forced(id);
     if (!fetch_inputs(op, step)) return false;
     if (again) {
-      debts_.settle(id);
+      pending_.settle(id);
       spare_seconds_ -= op.seconds;
     }
     for (const ValueId value : op.reads) {
       arena_.want(value, -1);
-      if (!again) ++debts_[value].next_reader;
+      if (!again) ++pending_[value].next_reader;
     }
-    // The results count as present from here on, so that nothing makes this op owed once more.
+    // The results count as present from here on, so that nothing makes this op pending once more.
     for (const Result& result : op.results) {
-      if (debts_[result.value].resident()) arena_.leave(result.value);
+      if (pending_[result.value].resident()) arena_.leave(result.value);
       step.results.push_back(new_instance(result.value));
       arena_.pin(result.value, true);
     }
-    if (!make_room(op)) return false;
+    if (!free_memory_for(op)) return false;
     schedule_.steps.push_back(std::move(step));
 
     for (const ValueId value : op.reads) release(value);
     for (const Result& result : op.results) {
       if (!program_.in_arena(result.value)) continue;
       arena_.enter(result.value);
-      if (program_.values[result.value].lands) {
-        debts_[result.value].stored = true;
-        landed_.push_back(debts_[result.value].instance);
+      if (program_.values[result.value].written_back) {
+        pending_[result.value].stored = true;
+        written_back_.push_back(pending_[result.value].instance);
       }
       release(result.value);
     }
@@ -152,8 +153,8 @@ class Walk {
 
   void release(ValueId value) {
     arena_.pin(value, false);
-    if (!program_.in_arena(value) || !debts_[value].resident()) return;
-    if (debts_.is_needed(value)) {
+    if (!program_.in_arena(value) || !pending_[value].resident()) return;
+    if (pending_.is_needed(value)) {
       arena_.touch(value);
     } else {
       arena_.leave(value);
@@ -162,9 +163,9 @@ class Walk {
 
   // A value is written as soon as it is made, however late it was chosen.
   void add_writes() {
-    if (landed_.empty() && arena_.spilled().empty()) return;
+    if (written_back_.empty() && arena_.spilled().empty()) return;
     std::vector<bool> written(schedule_.instances.size());
-    for (const InstanceId instance : landed_) written[instance] = true;
+    for (const InstanceId instance : written_back_) written[instance] = true;
     for (const InstanceId instance : arena_.spilled()) written[instance] = true;
     std::vector<Step> steps;
     for (const Step& step : schedule_.steps) {
@@ -182,11 +183,11 @@ class Walk {
   const Program& program_;
   const Flow& flow_;
   const Limits& limits_;
-  Debts debts_;
+  PendingRecomputes pending_;
   Occupancy arena_;
   Schedule schedule_;
   std::vector<OpId> seen_;
-  std::vector<InstanceId> landed_;
+  std::vector<InstanceId> written_back_;
   double spare_seconds_ = 0;
 };
 

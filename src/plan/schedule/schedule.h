@@ -25,7 +25,7 @@ struct Step {
   // A transfer starts just before step `begin`, and is waited for just before step `end`.
   StepId begin = 0;
   StepId end = 0;
-  int64_t disk_offset = kNone;  // In the scratch file; kNone for the value's home.
+  int64_t disk_offset = kNone;  // In the scratch file; kNone for the value's backing.
 
   InstanceId transferred() const { return kind == StepKind::Read ? results[0] : reads[0]; }
 };
@@ -42,7 +42,7 @@ struct Limits {
   bool reuse = true;
   int64_t redo_bytes = 0;
   // How much more it is worth to drop a value that is needed later: an exponent of the wait.
-  double foresight = 0.5;
+  double lookahead = 0.5;
 };
 
 // Walks the ops, and whenever the arena is full drops or spills what costs least to bring back.
@@ -54,8 +54,10 @@ std::optional<Schedule> make_schedule(const Program& program, const Flow& flow,
 // under the schedule's own peak.
 void undo_needless_drops(const Program& program, Schedule& schedule, const Limits& limits);
 
-// Whether the value is read from and written to its home, and not to the scratch file.
-inline bool is_stored_at_home(const Value& value) { return value.is_initial() || value.lands; }
+// Whether the value is read from and written to its backing, and not to the scratch file.
+inline bool is_stored_in_backing(const Value& value) {
+  return value.is_initial() || value.written_back;
+}
 
 double seconds_of(const Program& program, const Schedule& schedule, const Step& step);
 

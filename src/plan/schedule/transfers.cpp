@@ -1,10 +1,8 @@
 // When each disk transfer starts, and when it is waited for.
 #include <ranges>
 
-#include "core/disk.h"
-#include "plan/arrange.h"
-#include "plan/pack/pack.h"
 #include "plan/schedule/profile.h"
+#include "plan/schedule/reuse.h"
 
 namespace wherry::plan {
 namespace {
@@ -119,26 +117,6 @@ void overlap_transfers(const Program& program, Schedule& schedule, Slots& slots,
   Overlap overlap(program, schedule, slots, arena_bytes);
   overlap.lengthen_writes();
   overlap.advance_reads();
-}
-
-int64_t place_on_disk(const Program& program, Schedule& schedule) {
-  std::vector<PackItem> items;
-  std::vector<int32_t> item_of(program.values.size(), kNone);
-  std::vector<std::pair<Step*, int32_t>> users;
-  for (Step& step : schedule.steps) {
-    if (step.kind == StepKind::Run) continue;
-    const ValueId value = schedule.instances[step.transferred()];
-    if (is_stored_at_home(program.values[value])) continue;
-    if (step.kind == StepKind::Write) {
-      item_of[value] = static_cast<int32_t>(items.size());
-      items.push_back({step.begin, step.end, program.values[value].bytes});
-    }
-    items[item_of[value]].end = step.end;
-    users.emplace_back(&step, item_of[value]);
-  }
-  const Packing packing = pack(items, {.alignment = kDiskAlignment, .work = 0});
-  for (const auto& [step, item] : users) step->disk_offset = packing.offsets[item];
-  return packing.arena_bytes;
 }
 
 }  // namespace wherry::plan

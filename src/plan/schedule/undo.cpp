@@ -22,7 +22,7 @@ void remove_unused_steps(const Program& program, Schedule& schedule) {
     if (step.kind != StepKind::Run) {
       const ValueId value = schedule.instances[step.transferred()];
       if (step.kind == StepKind::Read) read_back[value] = true;
-      if (!read_back[value] && !program.values[value].lands) continue;
+      if (!read_back[value] && !program.values[value].written_back) continue;
     }
     for (const InstanceId instance : step.reads) used[instance] = true;
     kept.push_back(std::move(step));
@@ -102,8 +102,8 @@ class Sweep {
       const bool overlaid = std::ranges::any_of(final_use.results, [&](InstanceId result) {
         return result != earlier && slots_.of_instance[result] == slots_.of_instance[earlier];
       });
-      const bool in_home = slots_.holding(earlier).home != kNone;
-      const StepId first = in_home ? slots_.holding(earlier).first : last + (overlaid ? 0 : 1);
+      const bool in_backing = slots_.holding(earlier).backing != kNone;
+      const StepId first = in_backing ? slots_.holding(earlier).first : last + (overlaid ? 0 : 1);
       profile_.add(first, step, sign * bytes_of(instance));
     }
   }

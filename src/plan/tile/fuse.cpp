@@ -2,6 +2,7 @@
 #include "core/system/process.h"
 #include "plan/ir/cost.h"
 #include "plan/rewrite/loss.h"
+#include "plan/tile/tile.h"
 #include "schema/rules/loss.h"
 
 namespace wherry::plan {
@@ -25,42 +26,42 @@ std::vector<bool> waiting_for_losses(const Program& program, const Flow& flow) {
 // Equal tiles of at most `most`, in multiples of `unit`.
 int64_t even_tile(int64_t count, int64_t most, int64_t unit) {
   const int64_t largest = std::max(most / unit * unit, unit);
-  return std::min(count, round_up(parts_of(count, parts_of(count, largest)), unit));
+  return std::min(count, round_up(ceil_div(count, ceil_div(count, largest)), unit));
 }
 
-int64_t rows_for(const Loss& loss, const Tiling& tiling) {
+int64_t rows_for(const Loss& loss, const Variant& variant) {
   const int64_t row_bytes = loss.tile_classes * itemsize(loss.logits.out.layout->dtype);
-  const int64_t unit = tiling.thresholds().tile_rows;
+  const int64_t unit = variant.options.thresholds.tile_rows;
   // Each tile passes over the whole weight, so very short ones are slow.
   const int64_t short_enough =
       std::max(loss.rows() / 4, std::clamp(loss.rows() / 2, 4 * unit, 8 * unit));
-  return even_tile(loss.rows(), std::min(tiling.tile_bytes() / row_bytes, short_enough), unit);
+  return even_tile(loss.rows(), std::min(variant.tile_bytes / row_bytes, short_enough), unit);
 }
 
 // A weight on disk that cannot stay in memory is read twice for every tile of rows. Tiles of
 // classes read it twice in all, and pay by computing the logits again.
-bool prefers_classes(const Program& program, const Loss& loss, const Tiling& tiling) {
+bool prefers_classes(const Program& program, const Loss& loss, const Variant& variant) {
   const Use& weight = loss.logits.b;
-  const HomeId home = program.values[weight.value].home;
-  if (home == kNone || !program.homes[home].on_disk || !loss.classes_first ||
+  const BackingId backing = program.values[weight.value].backing;
+  if (backing == kNone || !program.backings[backing].on_disk || !loss.classes_first ||
       !program.covers(weight) || weight.layout->strides[0] != 1) {
     return false;
   }
   const int64_t read = weight.layout->nbytes();
   const int64_t written = loss.weight_gradient ? loss.weight_gradient.out.layout->nbytes() : 0;
-  if (2 * (read + written) <= 5 * tiling.tile_bytes()) return false;
-  const auto passes = static_cast<double>(parts_of(loss.rows(), loss.tile_rows) - 1);
+  if (2 * (read + written) <= 5 * variant.tile_bytes) return false;
+  const auto passes = static_cast<double>(ceil_div(loss.rows(), loss.tile_rows) - 1);
   const double traffic = passes * (read_seconds(2 * read + written) + write_seconds(written));
   return loss.backward == kNone || traffic > program.ops[loss.head].seconds;
 }
 
-bool choose_tiles(const Program& program, const Tiling& tiling, Loss& loss) {
-  if (loss.logits.out.layout->nbytes() < tiling.thresholds().logits_bytes) return false;
+bool choose_tiles(const Program& program, const Variant& variant, Loss& loss) {
+  if (loss.logits.out.layout->nbytes() < variant.options.thresholds.logits_bytes) return false;
   loss.tile_classes = loss.classes();
-  loss.tile_rows = rows_for(loss, tiling);
-  if (prefers_classes(program, loss, tiling)) {
-    loss.tile_classes = tiling.rows_on_disk(loss.classes(), loss.logits.a.layout->shape[1]);
-    loss.tile_rows = rows_for(loss, tiling);
+  loss.tile_rows = rows_for(loss, variant);
+  if (prefers_classes(program, loss, variant)) {
+    loss.tile_classes = rows_on_disk(variant, loss.classes(), loss.logits.a.layout->shape[1]);
+    loss.tile_rows = rows_for(loss, variant);
   }
   loss.twice = loss.tile_classes < loss.classes();
   return loss.twice || loss.tile_rows < loss.rows();
@@ -71,19 +72,19 @@ std::string described(const Loss& loss) {
   return fmt::format(
       "linear and cross_entropy run in {} tiles of {} rows by {} classes, so the logits ({}) never "
       "exist whole, and tiles of ignored rows are skipped; the logits are computed {}",
-      parts_of(loss.rows(), loss.tile_rows) * parts_of(loss.classes(), loss.tile_classes),
+      ceil_div(loss.rows(), loss.tile_rows) * ceil_div(loss.classes(), loss.tile_classes),
       loss.tile_rows, loss.tile_classes, format_size(logits.nbytes()),
       loss.twice && loss.backward != kNone ? "twice" : "once");
 }
 
-std::vector<Loss> choose_losses(const Program& program, const Tiling& tiling) {
+std::vector<Loss> choose_losses(const Program& program, const Variant& variant) {
   const Flow flow(program);
   std::vector<bool> waits;
   std::vector<Loss> losses;
   for (OpId id = 0; id < std::ssize(program.ops); ++id) {
     if (!program.ops[id].is("cross_entropy")) continue;
     std::optional<Loss> loss = match_loss(program, flow, id);
-    if (!loss || !choose_tiles(program, tiling, *loss)) continue;
+    if (!loss || !choose_tiles(program, variant, *loss)) continue;
     if (waits.empty()) waits = waiting_for_losses(program, flow);
     bool late = false;
     for (const OpId op : {loss->backward, loss->input_gradient.op, loss->weight_gradient.op}) {
@@ -99,8 +100,8 @@ std::vector<Loss> choose_losses(const Program& program, const Tiling& tiling) {
 
 }  // namespace
 
-void fuse_losses(Program& program, const Tiling& tiling) {
-  const std::vector<Loss> losses = choose_losses(program, tiling);
+void fuse_losses(Program& program, const Variant& variant) {
+  const std::vector<Loss> losses = choose_losses(program, variant);
   if (losses.empty()) return;
   Program fused = program;
   Replacements replacements(program.ops.size());

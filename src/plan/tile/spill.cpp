@@ -3,18 +3,18 @@
 #include <unordered_map>
 
 #include "core/system/process.h"
-#include "plan/tile/cuts.h"
+#include "plan/tile/tiles.h"
 
 namespace wherry::plan {
 namespace {
 
 class Splitter {
  public:
-  Splitter(Program& program, Cuts& cuts)
+  Splitter(Program& program, Tiles& cuts)
       : program_(program),
         cuts_(cuts),
         build_(program, ops_),
-        first_tile_(program.homes.size(), kNone) {}
+        first_tile_(program.backings.size(), kNone) {}
 
   void run() {
     const auto originals = static_cast<ValueId>(program_.values.size());
@@ -32,19 +32,19 @@ class Splitter {
     program_.ops = std::move(ops_);
     for (ValueId id = 0; id < originals; ++id) {
       if (cuts_.tile_bytes(id) == 0) continue;
-      if (program_.values[id].lands) {
+      if (program_.values[id].written_back) {
         for (const ValueId tile : tiles_of(id)) {
-          program_.values[tile].lands = !program_.values[tile].is_initial();
+          program_.values[tile].written_back = !program_.values[tile].is_initial();
         }
       }
-      program_.values[id].lands = false;
-      program_.values[id].home = kNone;
+      program_.values[id].written_back = false;
+      program_.values[id].backing = kNone;
     }
   }
 
  private:
   int32_t count_of(ValueId value) const {
-    return static_cast<int32_t>(parts_of(program_.values[value].bytes, cuts_.tile_bytes(value)));
+    return static_cast<int32_t>(ceil_div(program_.values[value].bytes, cuts_.tile_bytes(value)));
   }
 
   bool is_local(const Op& op) const {
@@ -53,21 +53,21 @@ class Splitter {
            std::ranges::all_of(op.outputs, in_one_tile);
   }
 
-  HomeId home_of_tile(ValueId value, int32_t tile) {
-    const HomeId whole = program_.values[value].home;
+  BackingId backing_of_tile(ValueId value, int32_t tile) {
+    const BackingId whole = program_.values[value].backing;
     if (whole == kNone) return kNone;
     if (first_tile_[whole] == kNone) {
-      first_tile_[whole] = static_cast<HomeId>(program_.homes.size());
-      Home home = program_.homes[whole];
+      first_tile_[whole] = static_cast<BackingId>(program_.backings.size());
+      Backing backing = program_.backings[whole];
       const int64_t each = cuts_.tile_bytes(value);
-      for (const int64_t total = home.bytes; home.offset < total; home.offset += each) {
-        home.bytes = std::min(each, total - home.offset);
-        program_.homes.push_back(home);
+      for (const int64_t total = backing.bytes; backing.offset < total; backing.offset += each) {
+        backing.bytes = std::min(each, total - backing.offset);
+        program_.backings.push_back(backing);
       }
       program_.notes.push_back(
           {"spill", node_,
            fmt::format("a tensor of {} on disk is used in {} tiles",
-                       format_size(program_.homes[whole].bytes), count_of(value))});
+                       format_size(program_.backings[whole].bytes), count_of(value))});
     }
     return first_tile_[whole] + tile;
   }
@@ -78,8 +78,8 @@ class Splitter {
     const DType dtype = value.layout->dtype;
     value.bytes = std::min(each, value.bytes - tile * each);
     value.layout = program_.pooled(contiguous_layout({value.bytes / itemsize(dtype)}, dtype));
-    value.home = home_of_tile(whole, tile);
-    value.lands = false;
+    value.backing = backing_of_tile(whole, tile);
+    value.written_back = false;
     return program_.add(value);
   }
 
@@ -111,7 +111,7 @@ class Splitter {
     if (const auto found = gathered_.find(value); found != gathered_.end()) return found->second;
     const std::vector<ValueId> tiles = tiles_of(value);
     const ValueId whole = whole_like(value);
-    Parts parts(build_, whole, std::ssize(tiles) - std::ranges::count(tiles, kNone));
+    PartialWrites parts(build_, whole, std::ssize(tiles) - std::ranges::count(tiles, kNone));
     for (int64_t k = 0; k < std::ssize(tiles); ++k) {
       if (tiles[k] == kNone) continue;
       const int64_t bytes = program_.values[tiles[k]].bytes;
@@ -188,10 +188,11 @@ class Splitter {
   }
 
   Program& program_;
-  Cuts& cuts_;
+  Tiles& cuts_;
   std::vector<Op> ops_;
   Builder build_;
-  std::vector<HomeId> first_tile_;  // For each home that is cut, the home of its first tile.
+  std::vector<BackingId>
+      first_tile_;  // For each backing that is cut, the backing of its first tile.
   std::unordered_map<ValueId, std::vector<ValueId>> tiles_;
   std::unordered_map<ValueId, ValueId> gathered_;
   int32_t node_ = 0;
@@ -199,9 +200,9 @@ class Splitter {
 
 }  // namespace
 
-void split_large_values(Program& program, const Tiling& tiling) {
-  if (std::ranges::none_of(program.homes, &Home::on_disk)) return;
-  Cuts cuts(program, tiling);
+void split_large_values(Program& program, const Variant& variant) {
+  if (std::ranges::none_of(program.backings, &Backing::on_disk)) return;
+  Tiles cuts(program, variant);
   if (!cuts.any()) return;
   Splitter(program, cuts).run();
   remove_dead_ops(program);

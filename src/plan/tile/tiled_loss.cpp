@@ -181,15 +181,15 @@ class Tiler {
     build_.stand_for(op);
     const Use seed = seeds(op.input("grad"));
     const LogitsReader& weight = loss_.weight_gradient;
-    const int64_t parts = parts_of(loss_.classes(), loss_.tile_classes);
+    const int64_t parts = ceil_div(loss_.classes(), loss_.tile_classes);
     const auto whole = [&](const LogitsReader& reader) {
       const Layout& out = *reader.out.layout;
       return reader ? build_.fresh(contiguous_layout(out.shape, out.dtype)) : Use{};
     };
     const Use dweight = whole(weight);
     const Use dbias = whole(loss_.bias_gradient);
-    Parts weight_parts(build_, dweight.value, parts);
-    Parts bias_parts(build_, dbias.value, parts);
+    PartialWrites weight_parts(build_, dweight.value, parts);
+    PartialWrites bias_parts(build_, dbias.value, parts);
     Use dx;
     for (int64_t first = 0; first < loss_.classes(); first += loss_.tile_classes) {
       const auto part_of = [&](const Use& use) {

@@ -1,5 +1,5 @@
 // How each kind of op runs a tile at a time.
-#include "plan/tile/cuts.h"
+#include "plan/tile/tiles.h"
 #include "schema/rules/optimizer.h"
 
 namespace wherry::plan {
@@ -13,7 +13,7 @@ void for_tiles(int64_t total, int64_t each, const Body& body) {
 
 class Slicer {
  public:
-  Slicer(Program& program, const Cuts& cuts, const Op& op)
+  Slicer(Program& program, const Tiles& cuts, const Op& op)
       : program_(program), cuts_(cuts), op_(op), build_(program, ops_) {
     build_.stand_for(op);
   }
@@ -55,7 +55,7 @@ class Slicer {
   void copy_by_tiles(const Use& from, const Use& to, const Use& cut, ValueId prior) {
     const int64_t each = cuts_.tile_bytes(cut.value) / itemsize(cut.layout->dtype);
     const int64_t before = cut.layout->offset % each, end = before + cut.layout->numel();
-    Parts parts(build_, to.value, parts_of(end, each), prior);
+    PartialWrites parts(build_, to.value, ceil_div(end, each), prior);
     for_tiles(end, each, [&](int64_t start, int64_t count) {
       const int64_t first = std::max<int64_t>(start - before, 0);
       count = start + count - before - first;
@@ -95,19 +95,20 @@ class Slicer {
   }
   int64_t tile_columns(const Use& matrix) const { return tile_rows(build_.transposed(matrix)); }
 
-  // The drafts of an output. Where it replaces an input in its home, they start from that input,
+  // The drafts of an output. Where it replaces an input in its backing, they start from that input,
   // and each tile reads the latest.
-  Parts parts_for(const Use& output, int64_t count) {
-    const HomeId home = program_.values[output.value].home;
+  PartialWrites parts_for(const Use& output, int64_t count) {
+    const BackingId backing = program_.values[output.value].backing;
     const auto old = std::ranges::find_if(op_.reads, [&](ValueId read) {
-      return home != kNone && program_.values[read].home == home;
+      return backing != kNone && program_.values[read].backing == backing;
     });
     return {build_, output.value, count, old == op_.reads.end() ? kNone : *old};
   }
-  Use latest(Use input, const Parts& parts) const {
+  Use latest(Use input, const PartialWrites& parts) const {
     if (input.value == kNone || parts.latest() == kNone) return input;
-    const HomeId home = program_.values[input.value].home;
-    if (home != kNone && home == program_.values[parts.latest()].home) input.value = parts.latest();
+    const BackingId backing = program_.values[input.value].backing;
+    if (backing != kNone && backing == program_.values[parts.latest()].backing)
+      input.value = parts.latest();
     return input;
   }
 
@@ -121,8 +122,8 @@ class Slicer {
     }
     const bool quantized = op_.is("adam8bit_update");
     if (each == 0 || (quantized && each % rules::kQuantizedBlock != 0)) return;
-    std::vector<Parts> results;
-    for (const Use& out : op_.outputs) results.push_back(parts_for(out, parts_of(total, each)));
+    std::vector<PartialWrites> results;
+    for (const Use& out : op_.outputs) results.push_back(parts_for(out, ceil_div(total, each)));
     for_tiles(total, each, [&](int64_t first, int64_t count) {
       const auto piece = [&](const Use& use) {
         const int64_t elements = use.layout->numel();
@@ -130,12 +131,12 @@ class Slicer {
         if (elements == 1) return build_.flat(use, 0, 1);
         if (elements == total) return build_.flat(use, first, count);
         return build_.flat(use, first / rules::kQuantizedBlock,
-                           parts_of(count, rules::kQuantizedBlock));
+                           ceil_div(count, rules::kQuantizedBlock));
       };
       Op tile = op_;
       for (Use& input : tile.inputs) {
         input = piece(input);
-        for (const Parts& parts : results) input = latest(input, parts);
+        for (const PartialWrites& parts : results) input = latest(input, parts);
       }
       for (size_t k = 0; k < results.size(); ++k) {
         const Target target = results[k].next(piece(op_.outputs[k]));
@@ -158,7 +159,7 @@ class Slicer {
     const int64_t columns = tile_columns(p.b);
     if (const int64_t each = rows > 0 ? rows : columns; each > 0) {
       const int64_t dim = rows > 0 ? 0 : 1;
-      Parts parts = parts_for(p.out, parts_of(shape[dim], each));
+      PartialWrites parts = parts_for(p.out, ceil_div(shape[dim], each));
       for_tiles(shape[dim], each, [&](int64_t first, int64_t count) {
         Product tile = p;
         (dim == 0 ? tile.a : tile.b) = build_.sliced(dim == 0 ? p.a : p.b, dim, first, count);
@@ -198,7 +199,7 @@ class Slicer {
     const Use& out = op_.outputs[0];
     const int64_t each = std::max(tile_rows(out), tile_rows(op_.input("table")));
     if (each == 0) return;
-    Parts parts = parts_for(out, parts_of(out.layout->shape[0], each));
+    PartialWrites parts = parts_for(out, ceil_div(out.layout->shape[0], each));
     for_tiles(out.layout->shape[0], each, [&](int64_t first, int64_t count) {
       const Use table = latest(build_.sliced(op_.input("table"), 0, first, count), parts);
       build_.emit("embedding_part_backward", {table, op_.input("grad"), op_.input("ids")},
@@ -223,7 +224,7 @@ class Slicer {
   }
 
   Program& program_;
-  const Cuts& cuts_;
+  const Tiles& cuts_;
   const Op& op_;
   std::vector<Op> ops_;
   Builder build_;
@@ -231,7 +232,7 @@ class Slicer {
 
 }  // namespace
 
-std::vector<Op> tiled(Program& program, const Cuts& cuts, const Op& op) {
+std::vector<Op> tiled(Program& program, const Tiles& cuts, const Op& op) {
   return Slicer(program, cuts, op).run();
 }
 

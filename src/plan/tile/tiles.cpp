@@ -1,4 +1,4 @@
-#include "plan/tile/cuts.h"
+#include "plan/tile/tiles.h"
 
 #include <numeric>
 
@@ -20,11 +20,11 @@ int64_t outermost(const Layout& layout) {
 }
 
 // 0 if the value stays whole.
-int64_t row_tile_bytes(const Value& value, const Tiling& tiling) {
+int64_t row_tile_bytes(const Value& value, const Variant& variant) {
   const Layout& layout = *value.layout;
   if (layout.numel() < 2 || layout.nbytes() != value.bytes || !layout.is_dense()) return 0;
   const int64_t rows = layout.shape[outermost(layout)];
-  const int64_t tile_rows = tiling.rows_on_disk(rows, layout.numel() / rows);
+  const int64_t tile_rows = rows_on_disk(variant, rows, layout.numel() / rows);
   return tile_rows < rows ? value.bytes / rows * tile_rows : 0;
 }
 
@@ -55,15 +55,16 @@ std::vector<Use> companions(const Op& op) {
 
 }  // namespace
 
-int64_t Tiling::rows_on_disk(int64_t rows, int64_t row_elements) const {
+int64_t rows_on_disk(const Variant& variant, int64_t rows, int64_t row_elements) {
   // An update holds four tiles at once.
-  const int64_t elements = std::min(tile_bytes_ / 4, kLargestDiskTile) / itemsize(DType::Float32);
-  if (!splits_ || rows * row_elements <= 2 * elements) return rows;
+  const int64_t elements =
+      std::min(variant.tile_bytes / 4, kLargestDiskTile) / itemsize(DType::Float32);
+  if (!variant.options.is_on("spill") || rows * row_elements <= 2 * elements) return rows;
   const int64_t wanted = std::max<int64_t>(elements / row_elements, 1);
   // Tiles that start on a page go to disk without a copy, in 16-bit floats too.
   constexpr int64_t kPageElements = kDiskAlignment / 2;
   const int64_t unit = kPageElements / std::gcd(row_elements, kPageElements);
-  const int64_t even = parts_of(rows, parts_of(rows, wanted));
+  const int64_t even = ceil_div(rows, ceil_div(rows, wanted));
   return std::min(rows, even < unit ? even : round_up(even, unit));
 }
 
@@ -82,22 +83,23 @@ bool runs_flat(const Op& op) {
          });
 }
 
-Cuts::Cuts(const Program& program, const Tiling& tiling)
+Tiles::Tiles(const Program& program, const Variant& variant)
     : program_(program), tile_bytes_(program.values.size()) {
   const Flow flow(program);
-  std::vector<int64_t> of_home(program.homes.size());
+  std::vector<int64_t> of_backing(program.backings.size());
   for (const Value& value : program.values) {
-    if (value.home != kNone && program.homes[value.home].on_disk && of_home[value.home] == 0) {
-      of_home[value.home] = row_tile_bytes(value, tiling);
+    if (value.backing != kNone && program.backings[value.backing].on_disk &&
+        of_backing[value.backing] == 0) {
+      of_backing[value.backing] = row_tile_bytes(value, variant);
     }
   }
   std::vector<ValueId> reached;
   for (ValueId id = 0; id < std::ssize(program.values); ++id) {
-    const HomeId home = program.values[id].home;
-    if (home != kNone) {
-      tile_bytes_[id] = of_home[home];
+    const BackingId backing = program.values[id].backing;
+    if (backing != kNone) {
+      tile_bytes_[id] = of_backing[backing];
     } else if (is_sent_in_parts(program, flow, id)) {
-      tile_bytes_[id] = row_tile_bytes(program.values[id], tiling);
+      tile_bytes_[id] = row_tile_bytes(program.values[id], variant);
     }
     if (tile_bytes_[id] > 0) reached.push_back(id);
   }
@@ -109,9 +111,10 @@ Cuts::Cuts(const Program& program, const Tiling& tiling)
   }
 }
 
-void Cuts::spread(ValueId from, const Op& op, std::vector<ValueId>& reached) {
+void Tiles::spread(ValueId from, const Op& op, std::vector<ValueId>& reached) {
   const auto reach = [&](ValueId value, int64_t bytes) {
-    if (value == kNone || tile_bytes_[value] != 0 || program_.values[value].home != kNone) return;
+    if (value == kNone || tile_bytes_[value] != 0 || program_.values[value].backing != kNone)
+      return;
     tile_bytes_[value] = bytes;
     reached.push_back(value);
   };
@@ -129,18 +132,18 @@ void Cuts::spread(ValueId from, const Op& op, std::vector<ValueId>& reached) {
   }
 }
 
-void Cuts::set(ValueId value, int64_t bytes) {
+void Tiles::set(ValueId value, int64_t bytes) {
   tile_bytes_.resize(program_.values.size());
   tile_bytes_[value] = bytes;
 }
 
-int64_t Cuts::tile_elements(const Use& use) const {
+int64_t Tiles::tile_elements(const Use& use) const {
   const int64_t bytes = tile_bytes(use.value);
   const int64_t item = itemsize(use.layout->dtype);
   return bytes > 0 && bytes % item == 0 && program_.covers(use) ? bytes / item : 0;
 }
 
-int32_t Cuts::tile_of(const Use& use) const {
+int32_t Tiles::tile_of(const Use& use) const {
   const int64_t bytes = tile_bytes(use.value);
   if (bytes == 0) return 0;
   const ByteRange extent = use.layout->extent();

@@ -2,14 +2,14 @@
 #pragma once
 
 #include "plan/ir/builder.h"
-#include "plan/passes.h"
+#include "plan/tile/tile.h"
 
 namespace wherry::plan {
 
-class Cuts {
+class Tiles {
  public:
   // Large tensors on disk, and whatever is computed from them or for them element by element.
-  Cuts(const Program& program, const Tiling& tiling);
+  Tiles(const Program& program, const Variant& variant);
 
   bool any() const { return any_; }
   // Of every tile but the last; 0 for a value that stays whole. Drafts are cut as their values are.
@@ -34,6 +34,6 @@ class Cuts {
 bool runs_flat(const Op& op);
 
 // Ops that do the same a tile at a time, on slices of the same values. None if there is no way.
-std::vector<Op> tiled(Program& program, const Cuts& cuts, const Op& op);
+std::vector<Op> tiled(Program& program, const Tiles& cuts, const Op& op);
 
 }  // namespace wherry::plan
