@@ -15,6 +15,7 @@ from wherry._C import (
 )
 
 __all__ = [
+    "BudgetWarning",
     "allocated",
     "available",
     "format_size",
@@ -27,6 +28,10 @@ __all__ = [
     "resident_peak",
     "trim",
 ]
+
+
+class BudgetWarning(UserWarning):
+    """The process passed a budget between two calls of a `to_static` function."""
 
 
 def parse_size(size: int | float | str) -> int:

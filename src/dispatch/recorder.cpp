@@ -10,6 +10,10 @@ using graph::Value;
 
 thread_local Recorder* current_recorder = nullptr;
 
+// Of reads that do not fit. The last limit ends a loop that waits for a real value.
+constexpr int kMostPlannedRefusals = 8;
+constexpr int kMostStandIns = 1000;
+
 constexpr const char* kAbandoned =
     "this tensor has no values: it comes from a to_static call that was only planned, was refused, "
     "or raised an error";
@@ -149,6 +153,8 @@ Tensor Recorder::compute_early(const Tensor& tensor) {
   const Identity identity{.source = origin.source, .module = origin.module};
   Tensor result(std::make_shared<Storage>(layout, StorageState::Pending, identity), layout);
 
+  if (stand_ins_ >= kMostPlannedRefusals) return stand_in(std::move(result), origin);
+
   Record record = record_;
   record.nodes.push_back(copy_node(wanted, {record.add_slot(result.storage()), 0, layout}, origin));
   shared_.resolve(record);
@@ -159,19 +165,39 @@ Tensor Recorder::compute_early(const Tensor& tensor) {
   try {
     prepared = runtime::prepare(program.graph, program.bindings, options_.plan);
   } catch (const runtime::BudgetError& for_read) {
-    runtime::BudgetError refusal = refusal_so_far(for_read);
-    refusal.append(fmt::format(
-        "\n  The step stopped where it reads a value, at {}. What follows may need more.",
-        to_string(origin.source)));
-    throw runtime::BudgetError(std::move(refusal));
+    if (!refusal_ || for_read.minimum_bytes() > refusal_->minimum_bytes()) refusal_ = for_read;
+    return stand_in(std::move(result), origin);
   }
   bool wrote_externals = false;
   runtime::execute(*prepared, program.graph, program.bindings, wrote_externals);
   return result;
 }
 
+Tensor Recorder::stand_in(Tensor result, const Origin& origin) {
+  if (!refused_read_) refused_read_ = origin.source;
+  const Layout& layout = result.layout();
+  if (++stand_ins_ > kMostStandIns || layout.nbytes() > plan::kMiB) raise_refusal();
+  result.storage()->allocate(false);
+  const Pin pin(*result.storage(), layout.extent(), Access::Overwrite);
+  const Attrs attrs{layout.shape, Scalar(1), layout.dtype};
+  const View output{layout, pin.data()};
+  run_kernel(schema_named("full"), {.dtype = layout.dtype, .threads = 1},
+             {{}, attrs, {&output, 1}});
+  return result;
+}
+
+void Recorder::raise_refusal() const {
+  if (!refusal_ || !recording_) return;
+  runtime::BudgetError refusal = refusal_so_far();
+  refusal.append(fmt::format(
+      "\n  The step could not go on without the value that it reads at {}. What follows may need "
+      "more.",
+      to_string(refused_read_)));
+  throw runtime::BudgetError(std::move(refusal));
+}
+
 // A budget that is enough for a read is of no use if the ops before it need more.
-runtime::BudgetError Recorder::refusal_so_far(const runtime::BudgetError& for_read) const {
+runtime::BudgetError Recorder::refusal_so_far() const {
   Record record = record_;
   shared_.resolve(record);
   for (Slot& slot : record.slots) {
@@ -183,9 +209,9 @@ runtime::BudgetError Recorder::refusal_so_far(const runtime::BudgetError& for_re
   try {
     runtime::prepare(program.graph, program.bindings, options_.plan);
   } catch (const runtime::BudgetError& for_all) {
-    if (for_all.minimum_bytes() > for_read.minimum_bytes()) return for_all;
+    if (for_all.minimum_bytes() > refusal_->minimum_bytes()) return for_all;
   }
-  return for_read;
+  return *refusal_;
 }
 
 void Recorder::consume(const Tensor& gradient) {
@@ -196,6 +222,11 @@ void Recorder::consume(const Tensor& gradient) {
   const Storage& storage = *gradient.storage();
   if (journal_.predates(storage.id()) && storage.identity().role != Role::Gradient) return;
   if (Slot* slot = find_slot(storage)) slot->consumed = true;
+}
+
+bool Recorder::is_consumed(const Tensor& gradient) {
+  const Storage& storage = *gradient.storage();
+  return storage.state() == StorageState::Released && storage.release_reason() == kConsumed;
 }
 
 void Recorder::keep(const Tensor& result) {
@@ -212,8 +243,20 @@ std::shared_ptr<runtime::Prepared> Recorder::prepare() {
   program_ = assemble(record_.slots, std::move(record_.nodes));
   program_.graph.early_reads = early_reads_;
   options_.plan.freed_before_run = journal_.held_bytes();
-  prepared_ = runtime::prepare(program_.graph, program_.bindings, options_.plan);
-  return prepared_;
+  try {
+    prepared_ = runtime::prepare(program_.graph, program_.bindings, options_.plan);
+  } catch (const runtime::BudgetError& for_all) {
+    if (!refusal_ || for_all.minimum_bytes() > refusal_->minimum_bytes()) refusal_ = for_all;
+  }
+  if (!refusal_) return prepared_;
+  prepared_.reset();
+  if (refused_read_) {
+    refusal_->append(fmt::format(
+        "\n  The value that the step reads at {} did not fit, so it was given as 1. Another value "
+        "may take a path that needs more.",
+        to_string(refused_read_)));
+  }
+  throw runtime::BudgetError(*refusal_);
 }
 
 // Running again repeats the ops on the same storages, with whatever values they hold by then.

@@ -49,10 +49,16 @@ class Recorder {
   void relabel(const Storage& storage);
   // Whether the tensor's values depend on ops that have not run.
   bool defers(const Tensor& tensor);
+  // If that does not fit the budget, it gives ones in place of the values, and the call is refused
+  // at its end: only then is it known what the whole step needs.
   Tensor compute_early(const Tensor& tensor);
+  // Throws that refusal, if there is one, for a call that cannot reach its end.
+  void raise_refusal() const;
 
   // An optimizer has used this gradient.
   void consume(const Tensor& gradient);
+  // Whether an earlier call has released it for that reason.
+  static bool is_consumed(const Tensor& gradient);
   // The function returns this tensor, so it is kept whatever else is true of it.
   void keep(const Tensor& result);
   ViewCheck* view_check() { return view_check_ ? &*view_check_ : nullptr; }
@@ -64,7 +70,8 @@ class Recorder {
  private:
   Slot* find_slot(const Storage& storage);
   graph::Value value_of(const Tensor& tensor, bool is_new);
-  runtime::BudgetError refusal_so_far(const runtime::BudgetError& for_read) const;
+  Tensor stand_in(Tensor result, const Origin& origin);
+  runtime::BudgetError refusal_so_far() const;
   void stop();
   void abandon();
 
@@ -75,6 +82,9 @@ class Recorder {
   SharedMemoryWatch shared_;
   std::optional<ViewCheck> view_check_;
   std::vector<Name> early_reads_;
+  std::optional<runtime::BudgetError> refusal_;  // Of the mid-step read that needs the most.
+  Name refused_read_;
+  int stand_ins_ = 0;
   Program program_;
   std::shared_ptr<runtime::Prepared> prepared_;
   bool recording_ = true;

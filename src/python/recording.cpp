@@ -45,6 +45,7 @@ class Recording {
   }
 
   nb::object prepare() { return wrap_plan(open().prepare()); }
+  void raise_refusal() { open().raise_refusal(); }
   void run() { open().run(); }
   void close() { recorder_.reset(); }
 
@@ -105,6 +106,7 @@ const Binder binder([](nb::module_& module) {
       .def("keep", &Recording::keep)
       .def("hazards", &Recording::hazards)
       .def("prepare", &Recording::prepare, nb::sig("def prepare(self) -> Plan"))
+      .def("raise_refusal", &Recording::raise_refusal)
       .def("run", &Recording::run)
       .def("close", &Recording::close);
   module.def("is_recording", is_recording);

@@ -2,7 +2,7 @@
 
 from wherry._C import Plan
 from wherry._engine import BudgetError
-from wherry.jit.static import StaticFunction, to_static
+from wherry.jit.static import StaticFunction, compile, to_static
 from wherry.jit.views import Hazard, ViewHazardError, ViewHazardWarning, check_views
 
 __all__ = [
@@ -13,6 +13,7 @@ __all__ = [
     "ViewHazardError",
     "ViewHazardWarning",
     "check_views",
+    "compile",
     "is_scripting",
     "is_tracing",
     "to_static",

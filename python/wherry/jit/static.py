@@ -12,7 +12,7 @@ from typing import Any, Literal, Self, overload
 from wherry import _C
 from wherry.jit.recording import record
 from wherry.jit.views import ViewHazardError, ViewHazardWarning, hazards_of, last_line
-from wherry.memory import parse_size
+from wherry.memory import BudgetWarning, format_size, parse_size, resident_peak
 from wherry.nn import Module
 
 PASSES = tuple(_C.pass_switches())
@@ -41,6 +41,8 @@ class _Options:
 class StaticFunction:
     """A function whose every call is recorded, planned if its structure is new, and then run."""
 
+    _seen_peak: int | None = None  # The process's, from the end of the first call under a budget.
+
     def __init__(self, function: Callable[..., Any], options: _Options) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function = function
@@ -53,6 +55,7 @@ class StaticFunction:
         if _C.is_recording():
             # The outer call plans this one too, under its own options.
             return self._function(*args, **kwargs)
+        self._watch_budget()
         recording = self._options.start()
         try:
             result = self._record(recording, args, kwargs)
@@ -60,6 +63,8 @@ class StaticFunction:
             recording.run()
         finally:
             recording.close()
+        if self._options.budget > 0 and self._seen_peak is None:
+            self._seen_peak = resident_peak()
         return result
 
     def plan(self, /, *args: Any, **kwargs: Any) -> _C.Plan:
@@ -73,15 +78,33 @@ class StaticFunction:
             recording.close()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "last_plan": None}
+        return {**vars(self), "last_plan": None, "_seen_peak": None}
 
     def __get__(self, instance: object, owner: type | None = None) -> Self | _BoundStatic:
         return self if instance is None else _BoundStatic(self, instance)
 
+    def _watch_budget(self) -> None:
+        budget = self._options.budget
+        if self._seen_peak is None or (peak := resident_peak()) <= max(budget, self._seen_peak):
+            return
+        self._seen_peak = peak
+        warnings.warn(
+            f"the process reached {format_size(peak)} since the last call, and the budget is "
+            f"{format_size(budget)}. Only a to_static function is held to it: move the work that "
+            "comes between calls, such as evaluation, into one, or do it in smaller batches.",
+            BudgetWarning,
+            stacklevel=3,
+        )
+
     def _record(
         self, recording: _C.Recording, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Any:
-        result = record(recording, self._function, args, kwargs, self._returned_at)
+        try:
+            result = record(recording, self._function, args, kwargs, self._returned_at)
+        except Exception:
+            # The cause may be a value that stood in for one that did not fit the budget.
+            recording.raise_refusal()
+            raise
         hazards = hazards_of(recording) if self._options.check_views else []
         if hazards and self._options.check_views == "error":
             raise ViewHazardError(hazards)
@@ -188,3 +211,28 @@ def to_static(
         return StaticFunction(function, options)
 
     return convert if fn is None else convert(fn)
+
+
+def compile(
+    model: Callable[..., Any] | None = None,
+    *,
+    memory: Size | None = None,
+    offload: Folder | None = None,
+    keep_grads: bool = False,
+    disable: bool = False,
+    fullgraph: bool = False,
+    dynamic: bool | None = None,
+    backend: str | Callable[..., Any] | None = None,
+    mode: str | None = None,
+    options: Mapping[str, object] | None = None,
+) -> Any:
+    """`to_static`, under PyTorch's name. It is a decorator too.
+
+    `disable=True` gives `model` back. The arguments after it tune PyTorch's compiler, and have no
+    effect: every call is one plan, for its own shapes.
+    """
+    if model is None:
+        return functools.partial(
+            compile, memory=memory, offload=offload, keep_grads=keep_grads, disable=disable
+        )
+    return model if disable else to_static(model, memory, offload, keep_grads)
