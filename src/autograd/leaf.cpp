@@ -59,7 +59,7 @@ std::shared_ptr<Node> accumulator_of(const Tensor& leaf) {
 void accumulate(const Tensor& tensor, Tensor gradient) {
   if (const Tensor before = grad_of(tensor)) {
     // The sum is as unknown as the old gradient, so it too raises if it is read before zero_grad().
-    if (dispatch::Recorder::is_consumed(before)) return;
+    if (dispatch::Recorder::current() != nullptr && dispatch::Recorder::is_consumed(before)) return;
     if (grad_enabled()) {
       set_grad(tensor, before + std::move(gradient));
     } else {

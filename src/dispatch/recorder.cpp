@@ -189,10 +189,9 @@ Tensor Recorder::stand_in(Tensor result, const Origin& origin) {
 void Recorder::raise_refusal() const {
   if (!refusal_ || !recording_) return;
   runtime::BudgetError refusal = refusal_so_far();
-  refusal.append(fmt::format(
-      "\n  The step could not go on without the value that it reads at {}. What follows may need "
-      "more.",
-      to_string(refused_read_)));
+  refusal.append(
+      fmt::format("\n  The step stopped after it read a value, at {}. What follows may need more.",
+                  to_string(refused_read_)));
   throw runtime::BudgetError(std::move(refusal));
 }
 
@@ -251,10 +250,11 @@ std::shared_ptr<runtime::Prepared> Recorder::prepare() {
   if (!refusal_) return prepared_;
   prepared_.reset();
   if (refused_read_) {
-    refusal_->append(fmt::format(
-        "\n  The value that the step reads at {} did not fit, so it was given as 1. Another value "
-        "may take a path that needs more.",
-        to_string(refused_read_)));
+    refusal_->append(
+        fmt::format("\n  The step did not fit where it reads a value, at {}, and went on with 1 "
+                    "for it. Another "
+                    "value may take a path that needs more.",
+                    to_string(refused_read_)));
   }
   throw runtime::BudgetError(*refusal_);
 }

@@ -29,7 +29,12 @@ void ViewCheck::stands_for(const Tensor& view, const Tensor& tensor) {
 
 uint64_t ViewCheck::identity_of(const Tensor& tensor) const {
   const auto found = stand_ins_.find(tensor.impl()->id);
-  return found == stand_ins_.end() ? tensor.impl()->id : found->second;
+  if (found != stand_ins_.end()) return found->second;
+  // Whoever writes to `p.data` means p itself.
+  const auto alias = aliases_.find(tensor.impl()->id);
+  const bool is_data =
+      tensor.impl()->untracked && alias != aliases_.end() && alias->second.is_detach;
+  return is_data ? alias->second.parent : tensor.impl()->id;
 }
 
 // The tensor, the one that it is a view of, and so on.

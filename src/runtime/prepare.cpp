@@ -141,7 +141,7 @@ void check_disk(Prepared& prepared, std::span<const Binding> bindings) {
   if (prepared.disk_bytes > 0) wanted[prepared.folder.get()] = prepared.disk_bytes;
   for (const Binding& binding : bindings) {
     const DiskBlock* block = binding.storage ? binding.storage->disk() : nullptr;
-    if (block == nullptr) continue;
+    if (block == nullptr || !block->folder()) continue;
     prepared.disk_bytes += block->bytes();
     if (!block->reserved()) wanted[block->folder().get()] += block->bytes();
   }

@@ -152,3 +152,12 @@ def test_a_program_on_one_line_is_checked_too(made):
     function = eval(f"lambda x: (y := {made}, y.squeeze(1).detach().add_(1), y.sum())[-1]")
     (hazard,) = check_views(function, wherry.ones(4, 1))
     assert hazard.view == hazard.write == hazard.read == "<string>:1"
+
+
+def test_an_update_through_data_is_no_hazard():
+    def step(weight):
+        weight.data.add_(1)
+        weight.data[0] = 2
+        return weight * 2
+
+    assert wherry.jit.check_views(step, wherry.ones(3, requires_grad=True)) == []

@@ -147,6 +147,52 @@ def test_a_budget_releases_used_gradients():
     assert weight.grad.abs().sum().item() > 0
 
 
+@pytest.mark.parametrize("set_to_none", [True, False])
+def test_a_gan_trains_under_a_budget(set_to_none):
+    def train(convert):
+        wherry.manual_seed(0)
+        maker, judge = nn.Linear(4, 4), nn.Linear(4, 1)
+        makers, judges = (wherry.optim.SGD(net.parameters(), lr=0.1) for net in (maker, judge))
+
+        def improve(optimizer, sign):
+            optimizer.zero_grad(set_to_none=set_to_none)
+            (sign * judge(maker(wherry.randn(8, 4))).tanh().mean()).backward()
+            optimizer.step()
+
+        step = convert(improve)
+        for _ in range(3):
+            step(makers, -1)
+            step(judges, 1)
+        return wherry.cat([maker.weight, judge.weight])
+
+    planned = train(lambda function: wherry.to_static(function, memory=ROOMY))
+    assert wherry.allclose(planned, train(lambda function: function), atol=1e-6)
+
+
+def test_a_step_that_forgets_zero_grad_is_told_that_the_gradients_are_gone():
+    layer = nn.Linear(4, 1)
+    optimizer = wherry.optim.SGD(layer.parameters(), lr=0.1)
+
+    @wherry.to_static(memory=ROOMY)
+    def step():
+        layer(wherry.ones(4)).sum().backward()
+        optimizer.step()
+
+    step()
+    with pytest.raises(RuntimeError, match="keep_grads=True"):
+        step()
+
+
+def test_compile_takes_pytorchs_arguments():
+    layer, x = nn.Linear(3, 3), wherry.ones(2, 3)
+    compiled = wherry.compile(layer, mode="max-autotune", fullgraph=True, backend="inductor")
+    assert isinstance(compiled, nn.Linear)
+    assert wherry.allclose(compiled(x), layer(x))
+    assert compiled.last_plan.ops() == ["linear"]
+    assert wherry.compile(dynamic=True)(wherry.exp).plan(x).ops() == ["exp"]
+    assert wherry.compile(layer, disable=True) is layer
+
+
 def test_a_module_converts_after_its_gradients_were_released():
     job = Job()
     wherry.to_static(job.step, memory=ROOMY)()

@@ -65,6 +65,53 @@ else:
     assert predicted - 24 * MIB <= peak <= predicted <= budget
 
 
+def test_the_minimum_of_a_step_that_reads_its_loss_midway_is_the_whole_steps(measured):
+    code = """
+model = nn.Linear(2048, 2048)
+optimizer = wherry.optim.AdamW(model.parameters())
+
+def step(x):
+    optimizer.zero_grad()
+    loss = model(x).square().mean()
+    (loss / loss.item()).backward()
+    optimizer.step()
+
+if len(sys.argv) == 1:
+    print(minimum(step, wherry.ones(64, 2048)))
+else:
+    static = wherry.to_static(step, memory=int(sys.argv[1]))
+    for _ in range(2):
+        static(wherry.ones(64, 2048))
+    print(resident_peak())
+"""
+    budget = measured(code)
+    assert measured(code, budget) <= budget
+
+
+def test_a_refused_step_that_waits_for_a_real_value_ends():
+    def step(x):
+        while (x - 1).sum().item() != 0:
+            pass
+
+    with pytest.raises(wherry.BudgetError, match="may need more"):
+        wherry.to_static(step, memory="2MiB")(wherry.ones(4))
+
+
+def test_passing_the_budget_between_two_calls_gives_one_warning(measured):
+    counts = measured("""
+import warnings
+step, counts = wherry.to_static(lambda x: x * 2, memory=resident() + (40 << 20)), []
+with warnings.catch_warnings(record=True) as caught:
+    warnings.simplefilter("always")
+    for elements in (1, 20_000_000, 1, 1):
+        step(wherry.ones(8))
+        counts.append(sum(w.category is wherry.memory.BudgetWarning for w in caught))
+        wherry.ones(elements).sum().item()
+print(counts)
+""")
+    assert counts == [0, 0, 1, 1]
+
+
 def test_the_prediction_without_a_budget(measured):
     predicted, peak = measured("""
 static, ids = wherry.to_static(make(256)), wherry.randint(0, 500, (8192,))
