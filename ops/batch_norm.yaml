@@ -11,6 +11,7 @@
   accepts: {x: is_image(x)}
   reuse: {out: [x]}
   flops: 4 * x.numel()
+  split: "_ c *_, c, c -> _ c *_, c, c, c"
   grad:
     "x, weight, bias": batch_norm_gradients(grad, x, weight, mean, rstd, need(x), need(weight), need(bias))
   test:
@@ -33,6 +34,7 @@
   accepts: {x: is_image(x), grad: is_image(grad)}
   reuse: {dx: [grad, x]}
   flops: 8 * x.numel()
+  split: "_ c *_, _ c *_, c, c, c -> _ c *_, c, c"
   test:
     torch: "aten.native_batch_norm_backward(grad, x, weight, None, None, mean, rstd, True, 0.0, [need_x, need_weight, need_bias])"
     args:

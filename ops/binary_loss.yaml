@@ -8,6 +8,7 @@
   contiguous: [p, target]
   can_fail: true
   flops: 20 * p.numel()
+  split: "*all, *all -> *all"
   grad:
     target: grad * (clamp_min(log1p(-p), -100.0) - clamp_min(log(p), -100.0))
     p: grad * (p - target) / clamp_min((1.0 - p) * p, 1e-12)

@@ -12,6 +12,9 @@
   accepts: {x: is_image(x)}
   scratch: true
   flops: 2 * out.numel() * weight.shape.from(1).product()
+  split:
+    - {axes: "b *_, n *_, n -> b n *_", when: groups == 1}
+    - "b *_, *_, _ -> b *_"
   grad:
     bias: channel_sums(grad)
     weight: conv_weight_gradient(x, grad, weight.shape.from(2), stride, padding, dilation, groups)
@@ -37,6 +40,9 @@
   accepts: {x: is_image(x)}
   scratch: true
   flops: 2 * x.numel() * weight.shape.from(1).product()
+  split:
+    - {axes: "b n *_, n *_ -> b *_", when: groups == 1}
+    - "b *_, *_ -> b *_"
   grad:
     weight: conv_weight_gradient(grad, x, weight.shape.from(2), stride, padding, dilation, groups)
     x: convolution(grad, weight, Tensor(), stride, padding, dilation, groups)
@@ -56,6 +62,9 @@
   accepts: {x: is_image(x), y: is_image(y)}
   scratch: true
   flops: 2 * y.numel() * out.shape.from(1).product()
+  split:
+    - {axes: "b *_, b n *_ -> n *_", when: groups == 1}
+    - "b *_, b *_ -> *_"
   grad:
     y: convolution(x, grad, Tensor(), stride, padding, dilation, groups)
     x: conv_transpose(y, grad, x.shape.from(2), stride, padding, dilation, groups)

@@ -27,6 +27,7 @@
 - op: "full(shape: list[int], value: Scalar, dtype: DType) -> Tensor"
   infer: require_fits(value, dtype);
   shape: shape
+  split: {axes: "-> *all", shape: shape}
   grad: none
   test:
     torch: "torch.full(shape, value, dtype=dtype)"
@@ -46,6 +47,7 @@
   dtypes: promote
   shape: joined_shape(tensors, dim)
   strides: joined_strides(tensors, out_shape)
+  split: all_but(dim)
   grad: {tensors: "split_like(grad, tensors.layouts, dim)"}
   test:
     torch: "torch.cat(tensors, dim)"
@@ -59,6 +61,7 @@
 - op: "flip(x: Tensor, dims: list[Dim]) -> Tensor"
   infer: require_distinct(dims);
   shape: x.shape
+  split: all_but(dims)
   grad: {x: "flip(grad, dims)"}
   test:
     torch: "torch.flip(x, dims)"
@@ -70,6 +73,7 @@
   shape: x.shape
   reuse: {out: [x]}
   inplace: x
+  split: {axes: "*b m n -> *b m n", starts: {m: diagonal, n: -diagonal}}
   grad: {x: "tril(grad, diagonal)"}
   test:
     torch: "torch.tril(x, diagonal)"
@@ -81,6 +85,7 @@
   shape: x.shape
   reuse: {out: [x]}
   inplace: x
+  split: {axes: "*b m n -> *b m n", starts: {m: diagonal, n: -diagonal}}
   grad: {x: "triu(grad, diagonal)"}
   test:
     torch: "torch.triu(x, diagonal)"

@@ -9,6 +9,7 @@
   shape: ids.shape + Dims{weight.shape[1]}
   can_fail: true
   flops: out.numel()
+  split: "_ d, *at -> *at d"
   grad:
     weight: embedding_backward_(or_zeros(total, weight.layout), to(grad, weight.dtype), ids, padding_idx)
   test:
@@ -35,6 +36,7 @@
   inplace: table
   can_fail: true
   flops: grad.numel()
+  split: "+_ d, *at d, *at -> _ d"
   test:
     torch: "table.index_put((ids,), grad * (ids != padding_idx)[..., None], True)"
     args:
@@ -44,6 +46,7 @@
 - op: "index_select(x: Tensor, dim: Dim, index: Tensor) -> Tensor"
   shape: selected_shape(x, dim, index)
   can_fail: true
+  split: "*dim _ *rest, i -> *dim i *rest"
   grad: {x: "index_add_(or_zeros(total, x.layout), dim, index, grad)"}
   test:
     torch: "x.index_select(dim, index)"
@@ -63,6 +66,7 @@
   reuse: {out: [x]}
   inplace: x
   can_fail: true
+  split: "+*dim _ *rest, i, *dim i *rest -> *dim _ *rest"
   grad:
     source: scaled(index_select(grad, dim, index), alpha)
     x: grad
@@ -78,6 +82,7 @@
   doc: x[:, ..., i, j, ...] for indices that broadcast together and apply to dim, dim + 1 and so on.
   shape: indexed_shape(x, indices, dim)
   can_fail: true
+  split: "*dim *indices *rest, *at -> *dim *at *rest"
   grad: {x: "index_put_(or_zeros(total, x.layout), indices, grad, dim, true)"}
   test:
     torch: "x[(slice(None),) * dim + tuple(indices)]"
@@ -95,6 +100,7 @@
   reuse: {out: [x]}
   inplace: x
   can_fail: true
+  split: "+*dim *indices *rest, *at, *dim *at *rest -> *dim *indices *rest"
   grad:
     values: index_get(grad, indices, dim)
     x: "accumulate ? grad : index_put(grad, indices, zeros(Dims{}, x.dtype), dim, false)"

@@ -12,6 +12,7 @@
   scratch: true
   can_fail: true
   flops: 8 * logits.numel()
+  split: {axes: "r _, r, _ -> r, r", when: reduction != 1}
   grad:
     logits: cross_entropy_backward(grad, logits, target, weight, lse, reduction, ignore_index, label_smoothing)
   test:
@@ -33,6 +34,7 @@
   accepts: {logits: has_unit_stride(logits)}
   reuse: {out: [logits]}
   flops: 8 * logits.numel()
+  split: {axes: "r, r _, r, _, r -> r _", when: reduction != 1}
   test:
     dtypes: [float]
     args:

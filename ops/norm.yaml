@@ -10,6 +10,7 @@
   contiguous: [x, weight, bias]
   reuse: {out: [x]}
   flops: 4 * x.numel()
+  split: "*rows _, _, _ -> *rows _, *rows, *rows"
   grad:
     "x, weight, bias": norm_backward(grad, x, weight, mean, rstd, need(x), need(weight), need(bias))
   test:
@@ -32,6 +33,7 @@
   contiguous: [x, weight]
   reuse: {out: [x]}
   flops: 3 * x.numel()
+  split: "*rows _, _ -> *rows _, *rows"
   grad:
     "x, weight": rms_norm_gradients(grad, x, weight, rstd, need(x), need(weight))
   test:
@@ -53,6 +55,7 @@
   reuse: {dx: [grad, x]}
   scratch: true
   flops: 8 * x.numel()
+  split: "*rows _, *rows _, _, *rows, *rows -> *rows _, _, _"
   test:
     dtypes: [float]
     args:

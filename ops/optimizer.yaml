@@ -90,6 +90,7 @@
     new_sq_scales: [sq_scales]
   inplace: [param, avg_codes, avg_scales, sq_codes, sq_scales]
   flops: 24 * param.numel()
+  split: "r *_, r *_, r *_, r/256, r *_, r/256, *_, *_ -> r *_, r *_, r/256, r *_, r/256"
   grad: none
   test:
     dtypes: [float32, half]

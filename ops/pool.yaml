@@ -10,6 +10,7 @@
   out_dtype: {out: dtype, places: "place_type(kernel, indexed)"}
   contiguous: [x]
   flops: out.numel() * std::max<int64_t>(kernel.product(), 1) + x.numel()
+  split: "*planes *size -> *planes *size, *planes *size"
   grad:
     x: max_pool_backward(grad, places, x.shape.from(x.ndim() - size.size()), kernel, stride, padding, dilation)
   test:
@@ -28,6 +29,7 @@
   infer: require_places(grad, places, size, {kernel, stride, padding, dilation})
   shape: resized(grad.shape, size)
   contiguous: [grad, places]
+  split: "*planes *size, *planes *size -> *planes *size"
   test:
     torch: "grad.new_zeros(*grad.shape[:-1], size[0]).scatter_add(-1, places.long() + (torch.arange(grad.shape[-1]) * stride[0] if kernel else 0), grad)"
     args:
@@ -42,6 +44,7 @@
   contiguous: [x]
   scratch: true
   flops: 2 * (x.numel() + out.numel())
+  split: all_but(dim)
   grad:
     x: avg_pool(grad, dim, x.size(dim), kernel, stride, padding, divisor, !transposed)
   test:
@@ -60,6 +63,7 @@
   contiguous: [x]
   scratch: true
   flops: 2 * (x.numel() + out.numel())
+  split: all_but(dim)
   grad:
     x: interpolate(grad, dim, x.size(dim), filter, align_corners, antialias, factor, !transposed)
   test:

@@ -1,6 +1,6 @@
 # Random ops. Element i, in row-major order, depends on the draw and on i alone; so none of these
-# is `elementwise`, which would let a plan number each tile from zero. Their distributions are
-# tested in tests/ops/test_random_ops.py.
+# is `elementwise`, which would let it take any strides. Their distributions are tested in
+# tests/ops/test_random_ops.py.
 
 - op: "uniform(like: Tensor, low: float, high: float, random: Random) -> Tensor"
   doc: Uniform on [low, high).
@@ -9,6 +9,7 @@
   shape: like.shape
   unread: [like]
   inplace: like
+  split: "*all -> *all"
   grad: {like: "zeros(like.shape, like.dtype)"}
   test: {dtypes: [float, half], args: ["randn(7, 11), -1.0, 2.0", "randn(131, 1021), 0.0, 1.0"]}
 
@@ -18,6 +19,7 @@
   shape: like.shape
   unread: [like]
   inplace: like
+  split: "*all -> *all"
   grad: {like: "zeros(like.shape, like.dtype)"}
   test: {dtypes: [float, half], args: ["randn(7, 11), -1.0, 2.0", "randn(131, 1021), 0.0, 1.0"]}
 
@@ -27,6 +29,7 @@
   shape: like.shape
   unread: [like]
   inplace: like
+  split: "*all -> *all"
   grad: {like: "zeros(like.shape, like.dtype)"}
   test: {dtypes: [float, half, int, bool], args: ["randn(7, 11), 0.3", "randn(131, 1021), 0.5"]}
 
@@ -36,6 +39,7 @@
   shape: like.shape
   unread: [like]
   inplace: like
+  split: "*all -> *all"
   grad: {like: "zeros(like.shape, like.dtype)"}
   test: {dtypes: [float, half, int], args: ["randn(7, 11), 3, 9", "randn(131, 1021), 0, 100"]}
 
@@ -47,5 +51,6 @@
   contiguous: [x]
   reuse: {out: [x]}
   inplace: x
+  split: "*all -> *all"
   grad: {x: "dropout(grad, p, random)"}
   test: {dtypes: [float, half], args: ["randn(7, 11), 0.3", "randn(131, 1021), 0.1"]}

@@ -4,6 +4,7 @@
   doc: An empty list of dims reduces nothing, here and in every reduction.
   dtypes: sum_type(x)
   shape: reduced(x.shape, dims, keepdim)
+  split: reduces(dims, Sum)
   grad: {x: "spread(grad, x.shape, dims)"}
   test:
     torch: "x.sum(dims, keepdim)"
@@ -13,6 +14,7 @@
 - op: "mean(x: Tensor, dims: list[Dim], keepdim: bool = false) -> Tensor"
   dtypes: same_float
   shape: reduced(x.shape, dims, keepdim)
+  split: reduces(dims, Mean)
   grad: {x: "spread(grad / count_in(x.shape, dims), x.shape, dims)"}
   test:
     torch: "x.mean(dims, keepdim)"
@@ -22,6 +24,7 @@
 - op: "prod(x: Tensor, dims: list[Dim], keepdim: bool = false) -> Tensor"
   dtypes: sum_type(x)
   shape: reduced(x.shape, dims, keepdim)
+  split: reduces(dims, Repeat)
   grad: {x: "prod_gradient(grad, x, dims)"}
   test:
     torch: "x.prod(dims[0], keepdim)"
@@ -37,6 +40,7 @@
   dtypes: same
   infer: require_elements(x, dims);
   shape: reduced(x.shape, dims, keepdim)
+  split: reduces(dims, Repeat)
   grad: {x: "extreme_gradient(grad, x, out, dims)"}
   test:
     torch: "x.amax(dims, keepdim)"
@@ -47,6 +51,7 @@
   dtypes: same
   infer: require_elements(x, dims);
   shape: reduced(x.shape, dims, keepdim)
+  split: reduces(dims, Repeat)
   grad: {x: "extreme_gradient(grad, x, out, dims)"}
   test:
     torch: "x.amin(dims, keepdim)"
@@ -57,6 +62,7 @@
   dtypes: same
   out_dtype: DType::Bool
   shape: reduced(x.shape, dims, keepdim)
+  split: reduces(dims, Repeat)
   grad: none
   test:
     torch: "x.any(dims, keepdim).bool()"
@@ -67,6 +73,7 @@
   dtypes: same
   out_dtype: DType::Bool
   shape: reduced(x.shape, dims, keepdim)
+  split: reduces(dims, Repeat)
   grad: none
   test:
     torch: "x.all(dims, keepdim).bool()"
@@ -76,6 +83,7 @@
 - op: "var(x: Tensor, dims: list[Dim], correction: float = 1.0, keepdim: bool = false) -> Tensor"
   dtypes: same_float
   shape: reduced(x.shape, dims, keepdim)
+  split: reduces(dims)
   grad: {x: "var_gradient(grad, x, dims, correction)"}
   test:
     torch: "x.var(dims, correction=correction, keepdim=keepdim)"
@@ -85,6 +93,7 @@
 - op: "stddev(x: Tensor, dims: list[Dim], correction: float = 1.0, keepdim: bool = false) -> Tensor"
   dtypes: same_float
   shape: reduced(x.shape, dims, keepdim)
+  split: reduces(dims)
   grad: {x: "var_gradient(over(grad, 2 * out), x, dims, correction)"}
   test:
     torch: "x.std(dims, correction=correction, keepdim=keepdim)"
@@ -94,6 +103,9 @@
 - op: "vector_norm(x: Tensor, dims: list[Dim], ord: float = 2.0, keepdim: bool = false) -> Tensor"
   dtypes: same_float
   shape: reduced(x.shape, dims, keepdim)
+  split:
+    - {axes: "reduces(dims, Repeat)", when: ord != 0}
+    - reduces(dims)
   grad: {x: "norm_gradient(grad, x, out, dims, ord)"}
   test:
     torch: "torch.linalg.vector_norm(x, ord, dims, keepdim)"
@@ -111,6 +123,7 @@
 - op: "logsumexp(x: Tensor, dims: list[Dim], keepdim: bool = false) -> Tensor"
   dtypes: promote_float
   shape: reduced(x.shape, dims, keepdim)
+  split: reduces(dims, Repeat)
   grad: {x: "kept(grad, x.shape, dims) * exp(x - kept(out, x.shape, dims))"}
   test:
     torch: "x.logsumexp(dims, keepdim)"

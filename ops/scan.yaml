@@ -5,6 +5,7 @@
   shape: x.shape
   reuse: {out: [x]}
   inplace: x
+  split: all_but(dim)
   grad: {x: "cumsum(grad, dim, !reverse)"}
   test:
     torch: "x.flip(dim).cumsum(dim).flip(dim) if reverse else x.cumsum(dim)"
@@ -16,6 +17,7 @@
   shape: x.shape
   reuse: {out: [x]}
   inplace: x
+  split: all_but(dim)
   grad: {x: "cumprod_backward(grad, x, dim)"}
   test:
     torch: "x.cumprod(dim)"
@@ -27,6 +29,7 @@
   infer: require(grad.shape == x.shape, "the gradient {} does not match {}", grad, x);
   shape: x.shape
   reuse: {out: [grad]}
+  split: all_but(dim)
   test:
     torch: "aten.cumprod_backward(grad, x, dim, x.cumprod(dim))"
     dtypes: [float]
@@ -37,6 +40,7 @@
   shape: x.shape
   out_dtype: {values: x.dtype, indices: "DType::Int64"}
   reuse: {values: [x]}
+  split: all_but(dim)
   grad: {x: "send_back(grad, indices, x.shape, dim)"}
   test:
     torch: "x.cummax(dim)"
@@ -48,6 +52,7 @@
   shape: x.shape
   out_dtype: {values: x.dtype, indices: "DType::Int64"}
   reuse: {values: [x]}
+  split: all_but(dim)
   grad: {x: "send_back(grad, indices, x.shape, dim)"}
   test:
     torch: "x.cummin(dim)"

@@ -5,6 +5,7 @@
   infer: require_gather(x, dim, index);
   shape: index.shape
   can_fail: true
+  split: all_but(dim)
   grad: {x: "scatter_add_(or_zeros(total, x.layout), dim, index, grad)"}
   test:
     torch: "x.gather(dim, index)"
@@ -22,6 +23,7 @@
   reuse: {out: [x]}
   inplace: x
   can_fail: true
+  split: all_but(dim)
   grad:
     src: gather(grad, dim, index)
     x: scatter(grad, dim, index, zeros(src.shape, src.dtype))
@@ -37,6 +39,7 @@
   reuse: {out: [x]}
   inplace: x
   can_fail: true
+  split: all_but(dim)
   grad:
     src: gather(grad, dim, index)
     x: grad
@@ -52,6 +55,7 @@
   reuse: {out: [x]}
   inplace: x
   can_fail: true
+  split: all_but(dim)
   grad:
     src: scatter_prod_gradient(grad, x, dim, index, src)
     x: grad * scatter_prod(full(x.shape, 1, x.dtype), dim, index, src)
@@ -67,6 +71,7 @@
   reuse: {out: [x]}
   inplace: x
   can_fail: true
+  split: all_but(dim)
   grad:
     src: eq(src, gather(out, dim, index)) * gather(tie_share(grad, x, dim, index, src, out), dim, index)
     x: eq(x, out) * tie_share(grad, x, dim, index, src, out)
@@ -82,6 +87,7 @@
   reuse: {out: [x]}
   inplace: x
   can_fail: true
+  split: all_but(dim)
   grad:
     src: eq(src, gather(out, dim, index)) * gather(tie_share(grad, x, dim, index, src, out), dim, index)
     x: eq(x, out) * tie_share(grad, x, dim, index, src, out)

@@ -5,6 +5,7 @@
   contiguous: [x]
   reuse: {out: [x]}
   flops: 8 * x.numel()
+  split: all_but(dim)
   grad:
     x: softmax_backward(grad, out, dim)
   test:
@@ -24,6 +25,7 @@
   contiguous: [x]
   reuse: {out: [x]}
   flops: 8 * x.numel()
+  split: all_but(dim)
   grad:
     x: log_softmax_backward(grad, out, dim)
   test:
@@ -43,6 +45,7 @@
   shape: dy.shape
   contiguous: [dy, result]
   reuse: {out: [dy, result]}
+  split: all_but(dim)
   grad:
     result: grad * (dy - sum(dy * result, Dims{dim}, true)) - dy * sum(grad * result, Dims{dim}, true)
     dy: softmax_backward(grad, result, dim)
@@ -60,6 +63,7 @@
   shape: dy.shape
   contiguous: [dy, result]
   reuse: {out: [dy, result]}
+  split: all_but(dim)
   grad:
     result: -(grad * exp(result) * sum(dy, Dims{dim}, true))
     dy: grad - sum(grad * exp(result), Dims{dim}, true)

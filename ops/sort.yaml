@@ -5,6 +5,7 @@
   infer: require_elements(x, Dims{dim});
   shape: reduced(x.shape, Dims{dim}, keepdim)
   out_dtype: {values: x.dtype, indices: "DType::Int64"}
+  split: reduces(dim)
   grad: {x: "send_back(kept(grad, x.shape, Dims{dim}), kept(indices, x.shape, Dims{dim}), x.shape, dim)"}
   test:
     torch: "x.max(dim, keepdim)"
@@ -16,6 +17,7 @@
   infer: require_elements(x, Dims{dim});
   shape: reduced(x.shape, Dims{dim}, keepdim)
   out_dtype: {values: x.dtype, indices: "DType::Int64"}
+  split: reduces(dim)
   grad: {x: "send_back(kept(grad, x.shape, Dims{dim}), kept(indices, x.shape, Dims{dim}), x.shape, dim)"}
   test:
     torch: "x.min(dim, keepdim)"
@@ -26,6 +28,7 @@
   infer: require_elements(x, Dims{dim});
   shape: reduced(x.shape, Dims{dim}, keepdim)
   out_dtype: DType::Int64
+  split: reduces(dim)
   grad: none
   test:
     torch: "x.argmax(dim, keepdim)"
@@ -36,6 +39,7 @@
   infer: require_elements(x, Dims{dim});
   shape: reduced(x.shape, Dims{dim}, keepdim)
   out_dtype: DType::Int64
+  split: reduces(dim)
   grad: none
   test:
     torch: "x.argmin(dim, keepdim)"
@@ -48,6 +52,7 @@
   out_dtype: {values: x.dtype, indices: "DType::Int64"}
   scratch: true
   flops: 20 * x.numel()
+  split: all_but(dim)
   grad: {x: "send_back(grad, indices, x.shape, dim)"}
   test:
     torch: "x.sort(dim=dim, descending=descending, stable=True)"
@@ -62,6 +67,7 @@
   shape: "x.ndim() == 0 ? x.shape : x.shape.with(dim, k)"
   out_dtype: {values: x.dtype, indices: "DType::Int64"}
   scratch: true
+  split: all_but(dim)
   grad: {x: "send_back(grad, indices, x.shape, dim)"}
   test:
     torch: "[t.narrow(dim, 0, k) for t in x.sort(dim=dim, descending=largest, stable=True)]"
@@ -77,6 +83,7 @@
   shape: values.shape
   out_dtype: DType::Int64
   contiguous: [sorted, values]
+  split: "*rows _, *rows n -> *rows n"
   grad: none
   test:
     torch: "torch.searchsorted(sorted, values, right=right)"

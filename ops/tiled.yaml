@@ -25,6 +25,7 @@
   accepts: {logits: has_unit_stride(logits)}
   reuse: {out: [sums]}
   flops: 8 * logits.numel()
+  split: {axes: "r c, r, _, +r _ -> r _", starts: {c: first}}
   grad: none
   test:
     - torch: "torch.stack([logits.logsumexp(1), logits.gather(1, target[:, None])[:, 0], logits @ weight], 1).double()"
@@ -37,6 +38,7 @@
   infer: check_targets(target, weight, classes); check_sums(sums, target)
   shape: target.shape
   contiguous: [sums, target, weight]
+  split: "r _, r, _ -> r"
   grad: none
   test:
     torch: "((sums[:, 0] - sums[:, 1]) * (target != ignore_index)).to(dtype)"
@@ -51,6 +53,7 @@
   accepts: {logits: has_unit_stride(logits)}
   reuse: {out: [logits]}
   flops: 8 * logits.numel()
+  split: {axes: "r, r c, r, _, r _ -> r c", starts: {c: first}}
   grad: none
   test:
     torch: "(grad[:, None] * ((logits - sums[:, :1]).exp() - F.one_hot(target, classes)[:, first:])).to(logits.dtype)"
@@ -63,6 +66,7 @@
   contiguous: [weight, ids, found]
   reuse: {out: [found]}
   can_fail: true
+  split: {axes: "v d, *at, +*at d -> *at d", starts: {v: first}}
   grad: none
   test:
     torch: "torch.where((ids >= first)[..., None], weight[(ids - first).clamp(min=0)], 0 if found is None else found)"
@@ -75,6 +79,7 @@
   shape: table.shape
   contiguous: [table, grad, ids]
   reuse: {out: [table]}
+  split: {axes: "+v d, *at d, *at -> v d", starts: {v: first}}
   grad: none
   test:
     torch: "table.index_add(0, ids[(ids >= first) & (ids != padding_idx)] - first, grad[(ids >= first) & (ids != padding_idx)])"

@@ -6,6 +6,7 @@
 #include "core/threads.h"
 #include "dispatch/eager.h"
 #include "python/arguments.h"
+#include "schema/split.h"
 
 namespace wherry::python {
 namespace {
@@ -61,6 +62,11 @@ Names inplace(const Schema& op) {
 }
 
 nb::object view(const Schema& op) { return op.view ? nb::cast(op.tensors[0]) : nb::none(); }
+
+nb::object split(const Schema& op) {
+  const std::string_view text = split_text(op);
+  return text.empty() ? nb::none() : nb::cast(text);
+}
 
 nb::dict reuse(const Schema& op) {
   const nb::dict permitted;
@@ -162,6 +168,7 @@ const Binder binder([](nb::module_& module) {
       .def_prop_ro("reuse", reuse, "For each output, the inputs that it may lie on.")
       .def_prop_ro("inplace", inplace, "The arguments that the in-place form writes.")
       .def_prop_ro("view", view, "The argument whose storage the result shares, or None.")
+      .def_prop_ro("split", split, "How it can be cut into tiles, or None.")
       .def_prop_ro("unread", unread)
       .def_prop_ro("differentiable", differentiable)
       .def("saves", saves, "The tensors whose data backward keeps for these gradients.")

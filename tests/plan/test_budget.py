@@ -237,6 +237,7 @@ def test_a_refusal_says_what_holds_the_bytes():
     assert not any(tensor.any() for tensor in state())
 
 
+@pytest.mark.filterwarnings("ignore::wherry.memory.BudgetWarning")
 def test_memory_taken_between_calls_is_counted():
     step, _ = small_job()
     wherry.memory.trim()

@@ -64,6 +64,14 @@ class Gradient:
     data: set[str]  # the inputs and outputs whose data the formula reads
 
 
+@dataclass(frozen=True)
+class SplitRule:
+    axes: Code
+    when: Code | None = None
+    starts: dict[str, str] = field(default_factory=dict)  # by axis, the attribute that follows it
+    shape: str = ""
+
+
 @dataclass
 class Op:
     name: str
@@ -84,6 +92,7 @@ class Op:
     reuse: dict[str, list[str]] = field(default_factory=dict)
     inplace: list[str] = field(default_factory=list)
     view: bool = False
+    split: list[SplitRule] = field(default_factory=list)  # the first whose `when` holds applies
     gradients: list[Gradient] | None = field(default_factory=list)  # None: never requires grad
 
     @property

@@ -6,14 +6,15 @@ from typing import NoReturn
 import yaml
 
 from opgen import formula
-from opgen.model import Code, DeclarationError, Gradient, Op
+from opgen.model import Code, DeclarationError, Gradient, Op, SplitRule
 from opgen.signature import parse_signature
+from opgen.split import check_rule
 
 _FLAGS = ("elementwise", "scratch", "can_fail", "collective")
 _PER_OUTPUT = ("shape", "strides", "out_dtype", "present")
 _KEYS = (
     *("op", "doc", "dtypes", "infer", "layout", "flops", "contiguous", "accepts", "unread"),
-    *("reuse", "inplace", "view", "grad", "no_need_buffer", "test", *_FLAGS, *_PER_OUTPUT),
+    *("reuse", "inplace", "view", "grad", "no_need_buffer", "split", "test", *_FLAGS, *_PER_OUTPUT),
 )
 
 
@@ -74,10 +75,10 @@ class _Reader:
 
     def read(self) -> Op:
         op, keys = self.op, self.keys
-        for key, node in keys.items():
-            self.known(node, key, list(_KEYS), "keys")
-            if key in _FLAGS and self.code(node).text not in ("true", "false"):
-                self.fail(node, f"{key} is true or false")
+        for key, value in keys.items():
+            self.known(value, key, list(_KEYS), "keys")
+            if key in _FLAGS and self.code(value).text not in ("true", "false"):
+                self.fail(value, f"{key} is true or false")
         op.flags = {flag for flag in _FLAGS if flag in keys and keys[flag].value == "true"}
         op.doc = " ".join(self.code(keys["doc"]).text.split()) if "doc" in keys else ""
         op.dtypes, op.layout, op.flops = (
@@ -89,6 +90,9 @@ class _Reader:
         self.read_layouts()
         self.read_memory()
         self.read_gradients()
+        if node := keys.get("split"):
+            rules = node.value if isinstance(node, yaml.SequenceNode) else [node]
+            op.split = [self.split_rule(rule) for rule in rules]
         return op
 
     def per_output(self, node: yaml.Node) -> dict[str, Code]:
@@ -129,6 +133,25 @@ class _Reader:
             self.fail(keys["inplace"], "'inplace' names a different tensor for each output")
         if any(tensor.is_list and tensor.name in op.inplace for tensor in op.tensors):
             self.fail(keys["inplace"], "an in-place form cannot write to a list")
+
+    def split_rule(self, node: yaml.Node) -> SplitRule:
+        keys = self.mapping(node) if isinstance(node, yaml.MappingNode) else {"axes": node}
+        for key, value in keys.items():
+            self.known(value, key, ["axes", "when", "starts", "shape"], "split's keys")
+        if "axes" not in keys:
+            self.fail(node, "a rule of 'split' needs 'axes'")
+        starts = self.mapping(keys["starts"]) if "starts" in keys else {}
+        rule = SplitRule(
+            self.code(keys["axes"]),
+            self.code(keys["when"]) if "when" in keys else None,
+            {axis: self.code(attr).text for axis, attr in starts.items()},
+            self.code(keys["shape"]).text if "shape" in keys else "",
+        )
+        try:
+            check_rule(self.op, rule)
+        except ValueError as error:
+            self.fail(node, str(error))
+        return rule
 
     def read_gradients(self) -> None:
         op, node = self.op, self.keys.get("grad")
