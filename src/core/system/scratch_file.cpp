@@ -60,6 +60,15 @@ bool enable_direct(int descriptor) {
   return false;
 }
 
+// Any other error of ftruncate or fallocate means that the file system does not offer the call, at
+// least not for a file without a name.
+bool is_refusal_of_space(int error) { return error == ENOSPC || error == EDQUOT || error == EFBIG; }
+
+std::span<const std::byte> zero_pages(int64_t bytes) {
+  alignas(kDiskAlignment) static std::array<std::byte, 64 * kDiskAlignment> zeros;
+  return std::span(zeros).first(std::min(std::ssize(zeros), bytes));
+}
+
 int64_t whole_pages(int64_t bytes) {
   return checked_sum(bytes, kDiskAlignment - 1) / kDiskAlignment * kDiskAlignment;
 }
@@ -108,7 +117,7 @@ void ScratchFile::fail_to(const char* verb, int64_t bytes, int error) const {
 
 int64_t ScratchFile::free_bytes() const {
   struct statvfs status{};
-  if (fstatvfs(descriptor_, &status) != 0) {
+  if (fstatvfs(descriptor_, &status) != 0 && statvfs(folder_.c_str(), &status) != 0) {
     fail(ErrorKind::OS, "cannot tell the free space in the offload folder {}: {}", folder_,
          std::generic_category().message(errno));
   }
@@ -129,17 +138,22 @@ int64_t ScratchFile::allocate(int64_t bytes) {
     return start;
   }
   const int64_t start = size_;
-  if (ftruncate(descriptor_, checked_sum(start, bytes)) != 0) fail_to("set aside", bytes, errno);
-  size_ += bytes;
+  const int64_t end = checked_sum(start, bytes);
+  if (ftruncate(descriptor_, end) != 0) {
+    if (is_refusal_of_space(errno)) fail_to("set aside", bytes, errno);
+    // WSL's Windows drives resize a file by its name. A write past the end needs none.
+    write_pages(end - kDiskAlignment, zero_pages(kDiskAlignment));
+  }
+  size_ = end;
   return start;
 }
 
 void ScratchFile::clear(int64_t start, int64_t bytes) {
   if (fallocate(descriptor_, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, start, bytes) == 0) return;
-  constexpr int64_t kPiece = 64 * kDiskAlignment;
-  alignas(kDiskAlignment) static std::array<std::byte, kPiece> zeros;
-  for (int64_t done = 0; done < bytes; done += kPiece) {
-    write_pages(start + done, std::span(zeros).first(std::min(kPiece, bytes - done)));
+  for (int64_t done = 0; done < bytes;) {
+    const auto zeros = zero_pages(bytes - done);
+    write_pages(start + done, zeros);
+    done += std::ssize(zeros);
   }
 }
 
@@ -178,8 +192,9 @@ void ScratchFile::reserve(int64_t start, int64_t bytes) {
          "offload to another disk",
          format_size_up(bytes), folder_, format_size(free));
   }
-  while (fallocate(descriptor_, 0, start, bytes) != 0 && errno != EOPNOTSUPP) {
-    if (errno != EINTR) fail_to("set aside", bytes, errno);
+  while (fallocate(descriptor_, 0, start, bytes) != 0) {
+    if (is_refusal_of_space(errno)) fail_to("set aside", bytes, errno);
+    if (errno != EINTR) return;
   }
 }
 
