@@ -7,6 +7,7 @@
 
 #include "core/error.h"
 #include "core/system/scratch_file.h"
+#include "core/system/source_file.h"
 
 namespace wherry {
 namespace {
@@ -76,9 +77,19 @@ DiskBlock::DiskBlock(std::shared_ptr<ScratchFolder> folder, int64_t bytes)
   start_ = file_->allocate(bytes);
 }
 
-DiskBlock::~DiskBlock() { file_->release(start_, bytes_); }
+DiskBlock::DiskBlock(const std::string& path, int64_t offset, int64_t bytes)
+    : source_(SourceFile::open(path)), start_(offset), bytes_(bytes), reserved_(true) {
+  require_value(offset >= 0 && bytes >= 0 && offset <= source_->bytes() - bytes,
+                "{} has {} bytes, so it cannot hold {} at offset {}. Is it cut short?", path,
+                source_->bytes(), bytes, offset);
+}
+
+DiskBlock::~DiskBlock() {
+  if (file_) file_->release(start_, bytes_);
+}
 
 void DiskBlock::reserve() {
+  if (source_) source_->require_unchanged();
   if (!reserved_) file_->reserve(start_, bytes_);
   reserved_ = true;
 }
@@ -90,10 +101,15 @@ void DiskBlock::check_range(int64_t offset, size_t count) const {
 
 void DiskBlock::read(int64_t offset, std::span<std::byte> into) const {
   check_range(offset, into.size());
-  file_->read(start_ + offset, into);
+  if (source_) {
+    source_->read(start_ + offset, into);
+  } else {
+    file_->read(start_ + offset, into);
+  }
 }
 
 void DiskBlock::write(int64_t offset, std::span<const std::byte> from) {
+  require(!source_, "a tensor that lives in a file is read-only; clone() it first");
   check_range(offset, from.size());
   file_->write(start_ + offset, from);
 }

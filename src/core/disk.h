@@ -1,4 +1,4 @@
-// Scratch space on disk, for tensors that do not fit in memory.
+// Space on disk, for tensors that do not fit in memory.
 #pragma once
 
 #include <cstddef>
@@ -10,6 +10,7 @@
 namespace wherry {
 
 class ScratchFile;
+class SourceFile;
 
 // A folder that holds scratch. Its files have no names, so the kernel reclaims them however the
 // process ends, and two processes never meet in one.
@@ -40,13 +41,16 @@ class ScratchFolder {
 class DiskBlock {
  public:
   DiskBlock(std::shared_ptr<ScratchFolder> folder, int64_t bytes);
+  // Bytes of an existing file instead. They cannot be written, and reads fail if the file changes.
+  DiskBlock(const std::string& path, int64_t offset, int64_t bytes);
   DiskBlock(const DiskBlock&) = delete;
   DiskBlock& operator=(const DiskBlock&) = delete;
   ~DiskBlock();
 
   int64_t bytes() const { return bytes_; }
+  // Null for the bytes of an existing file.
   const std::shared_ptr<ScratchFolder>& folder() const { return folder_; }
-  // Claims the space now, so that a later write cannot find the disk full.
+  // Finds now what would fail later: claims the space, or checks that the file is unchanged.
   void reserve();
   bool reserved() const { return reserved_; }
   void read(int64_t offset, std::span<std::byte> into) const;
@@ -57,6 +61,7 @@ class DiskBlock {
 
   std::shared_ptr<ScratchFolder> folder_;
   std::shared_ptr<ScratchFile> file_;
+  std::shared_ptr<SourceFile> source_;  // In place of those two.
   int64_t start_ = 0;
   int64_t bytes_;
   bool reserved_ = false;

@@ -27,6 +27,12 @@ Storage::Storage(const Layout& layout, std::byte* data, std::shared_ptr<void> ow
   writable_ = writable;
 }
 
+Storage::Storage(const Layout& layout, const std::string& path, int64_t offset)
+    : Storage(layout, StorageState::OnDisk, {.role = Role::Parameter}) {
+  disk_ = std::make_unique<DiskBlock>(path, offset, bytes_);
+  writable_ = false;
+}
+
 Storage::~Storage() { drop_memory(); }
 
 void Storage::set_identity(const Identity& identity) {

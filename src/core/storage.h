@@ -12,8 +12,6 @@
 
 namespace wherry {
 
-enum class Device : uint8_t { Cpu };
-
 enum class StorageState : uint8_t {
   Resident,
   Constant,  // Zeros that nobody has touched, and that take no memory.
@@ -34,13 +32,14 @@ class Storage {
   Storage(const Layout& layout, StorageState state, Identity identity);
   // Memory that `owner` keeps alive, and that others may change at any time.
   Storage(const Layout& layout, std::byte* data, std::shared_ptr<void> owner, bool writable);
+  // Read-only bytes that stay in an existing file, from `offset` on.
+  Storage(const Layout& layout, const std::string& path, int64_t offset);
   Storage(const Storage&) = delete;
   Storage& operator=(const Storage&) = delete;
   ~Storage();
 
   uint64_t id() const { return id_; }  // Never used twice.
   int64_t bytes() const { return bytes_; }
-  Device device() const { return device_; }
   StorageState state() const { return state_; }
   const Dims& shape() const { return shape_; }
   DType dtype() const { return dtype_; }
@@ -96,7 +95,6 @@ class Storage {
   Name last_writer_;
   int exports_ = 0;
   DType dtype_;
-  Device device_ = Device::Cpu;
   StorageState state_;
   bool writable_ = true;
 };

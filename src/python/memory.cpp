@@ -46,8 +46,16 @@ Tensor zeros_beside(const Tensor& parameter, const Dims& shape, DType dtype) {
   identity.role = Role::OptimizerState;
   state.storage()->set_identity(identity);
   const DiskBlock* disk = parameter.storage()->disk();
-  if (disk != nullptr && !shape.empty()) state.storage()->move_to_disk(disk->folder());
+  if (disk != nullptr && disk->folder() && !shape.empty()) {
+    state.storage()->move_to_disk(disk->folder());
+  }
   return state;
+}
+
+Tensor in_file(const nb::bytes& path, int64_t offset, const Dims& shape, DType dtype) {
+  const Layout layout = contiguous_layout(shape, dtype);
+  const std::string name(path.c_str(), path.size());
+  return {std::make_shared<Storage>(layout, name, offset), layout};
 }
 
 Role role_named(std::string_view name) {
@@ -81,6 +89,7 @@ const Binder binder([](nb::module_& module) {
   module.def("zeros_beside", zeros_beside);
   module.def("set_role", set_role, nb::arg("tensor"), nb::arg("role"),
              nb::arg("module_path") = nb::none());
+  module.def("in_file", in_file);
   module.def("push_disk", push_disk);
   module.def("pop_disk", pop_disk);
   module.def("allocated", memory::allocated, "The bytes of tensors in memory.");
