@@ -52,8 +52,53 @@
       - "*[randn(2, 5, 3, 3).transpose(1, 2) for _ in range(4)], randn(5, 5), randn(2, 3, 5, 3), uniform(3, 4, 2, 3, 5).to(torch.promote_types(dtype, float32)), 0.5, False, 0, 0.25, True"
       - "*[randn(1, 197, 1, 35).transpose(1, 2) for _ in range(4)], None, randn(1, 1, 197, 35), uniform(3, 4, 1, 1, 197).to(torch.promote_types(dtype, float32)), 0.1, True, 0, 0.0, False"
 
+- op: "tree_attention(q: Tensor, k: Tensor, v: Tensor, ends: Tensor, queries: Tensor?, positions: Tensor?, scale: float, causal: bool, window: int, softcap: float, dropout: float, random: Random) -> (out, lse)"
+  doc: "Attention in which token j sees token i if i <= j < ends[i], or if not causal where their ends are equal. A window or softcap of 0 is none."
+  dtypes: same_float({q, k, v})
+  infer: check_attention(q, k, v, {}, dropout); check_tree(q, k, ends, queries, positions, window, softcap)
+  shape: {out: "q.shape.with(3, v.shape[3])", lse: q.shape.first(3)}
+  strides: {out: heads_inside_length(out_shape), lse: contiguous_strides(out_shape)}
+  out_dtype: {out: dtype, lse: accumulator(dtype)}
+  accepts: {q: has_unit_stride(q), k: has_unit_stride(k), v: has_unit_stride(v)}
+  scratch: true
+  can_fail: true
+  flops: 2 * tree_pairs(q, k, causal, window) * (q.size(3) + v.size(3))
+  grad:
+    "q, k, v": tree_attention_backward(grad, q, k, v, ends, queries, positions, out, lse, scale, causal, window, softcap, dropout, random)
+  test:
+    - torch: "[F.scaled_dot_product_attention(q, k, v, (((j := torch.arange(len(ends)))[:, None] >= j) & (j[:, None] < ends) if causal else ends[:, None] == ends)[j if queries is None else queries], scale=scale, enable_gqa=True)]"
+      dtypes: [float, half]
+      tolerance: 4
+      args:
+        - "randn(2, 2, 7, 3), randn(2, 1, 7, 3), randn(2, 1, 7, 5), torch.tensor([5, 5, 3, 5, 5, 7, 7]), None, None, 0.5, True, 0, 0.0, 0.0"
+        - "randn(1, 3, 2, 3).transpose(1, 2), randn(1, 2, 5, 3), randn(1, 2, 5, 3), torch.tensor([2, 2, 5, 5, 5]), torch.tensor([1, 3, 3]), None, 0.5, False, 0, 0.0, 0.0"
+        - "randn(1, 3, 131, 19), randn(1, 1, 131, 19), randn(1, 1, 131, 35), torch.tensor([131] * 20 + [101] * 81 + [131] * 30), None, None, 0.2, True, 0, 0.0, 0.0"
+    - args: ["randn(1, 2, 5, 3), randn(1, 2, 5, 3), randn(1, 2, 5, 3), torch.tensor([5, 3, 3, 5, 5]), None, torch.tensor([0, 1, 2, 1, 2]), 0.5, True, 2, 1.5, 0.25"]
+
+- op: "tree_attention_backward(grad: Tensor, q: Tensor, k: Tensor, v: Tensor, ends: Tensor, queries: Tensor?, positions: Tensor?, result: Tensor, lse: Tensor, scale: float, causal: bool, window: int, softcap: float, dropout: float, random: Random) -> (dq, dk, dv)"
+  doc: "The gradients of tree_attention, which draws the same dropout again."
+  dtypes: same_float({grad, q, k, v, result})
+  infer: check_attention(q, k, v, {}, dropout); check_tree(q, k, ends, queries, positions, window, softcap); check_attention_results(grad, q, v, {}, result, lse, false)
+  shape: {dq: q.shape, dk: k.shape, dv: v.shape}
+  strides: heads_inside_length(out_shape)
+  contiguous: [lse]
+  accepts:
+    grad: has_unit_stride(grad)
+    q: has_unit_stride(q)
+    k: has_unit_stride(k)
+    v: has_unit_stride(v)
+    result: has_unit_stride(result)
+  reuse: {dq: [grad, q], dk: [k], dv: [v]}
+  scratch: true
+  flops: 2 * tree_pairs(q, k, causal, window) * (3 * q.size(3) + 2 * v.size(3))
+  test:
+    dtypes: [float, half]
+    args:
+      - "*[randn(2, 5, 3, 3).transpose(1, 2) for _ in range(4)], torch.tensor([5, 3, 3, 5, 5]), None, None, randn(2, 3, 5, 3), uniform(3, 4, 2, 3, 5).to(torch.promote_types(dtype, float32)), 0.5, True, 2, 1.5, 0.25"
+      - "*[randn(1, 197, 1, 35).transpose(1, 2) for _ in range(4)], torch.tensor([70] * 70 + [197] * 127), None, None, randn(1, 1, 197, 35), uniform(3, 4, 1, 1, 197).to(torch.promote_types(dtype, float32)), 0.1, False, 0, 0.0, 0.0"
+
 - op: "rope(x: Tensor, cos: Tensor, sin: Tensor, inverse: bool = false) -> Tensor"
-  doc: "Rotates the two halves of each head. The tables are [length, width / 2], or one for each batch row."
+  doc: "Rotates the first 2 n elements of each head, i with i + n. The tables are [length, n], or one for each batch row."
   dtypes: same_float({x})
   infer: check_rope(x, cos, sin)
   shape: x.shape
@@ -63,10 +108,11 @@
   grad:
     x: rope(grad, cos, sin, !inverse)
   test:
-    torch: "torch.cat([(a := x.chunk(2, -1)[0]) * (c := cos.unsqueeze(-3)) - (b := x.chunk(2, -1)[1]) * (s := sin.unsqueeze(-3) * (-1 if inverse else 1)), b * c + a * s], -1)"
+    torch: "torch.cat([(a := x[..., :(n := cos.shape[-1])]) * (c := cos.unsqueeze(-3)) - (b := x[..., n : 2 * n]) * (s := sin.unsqueeze(-3) * (-1 if inverse else 1)), b * c + a * s, x[..., 2 * n :]], -1)"
     dtypes: [float, half]
     tolerance: 4
     args:
       - "randn(2, 3, 5, 6), randn(5, 3), randn(5, 3)"
       - "randn(2, 3, 2, 38).transpose(1, 2), randn(2, 3, 19), randn(2, 3, 19), True"
+      - "randn(2, 5, 3, 11).transpose(1, 2), randn(5, 2), randn(5, 2)"
       - "randn(3, 3, 53, 262), randn(1, 53, 131), randn(1, 53, 131)"

@@ -2,22 +2,40 @@
 //
 // A unit's dq is stored once its queries and their gradients have been read, and a group's dk and
 // dv once all its units are done. That is what lets the gradients lie on the inputs.
-#include "generated/kernels/attention.h"
+#include "kernels/attention/passes.h"
 #include "kernels/attention/scorer.h"
+#include "kernels/support/block_math.h"
 #include "kernels/support/claim.h"
 
-namespace wherry::kernels {
-namespace tiled {
+namespace wherry::kernels::tiled {
 namespace {
 
-struct Tensors {
-  const View& grad;
-  const View& result;
-  const View& lse;
-  const View& dq;
-  const View& dk;
-  const View& dv;
-  const View& dmask;
+// The part of a group's dk and dv that some of its units give.
+template <class T>
+struct Share {
+  Share(const Problem& problem, Scratch& scratch)
+      : problem(problem),
+        dk(Matrix<T>::take(scratch, problem.keys, problem.width)),
+        dv(Matrix<T>::take(scratch, problem.keys, problem.value_width)) {}
+
+  void add(const Share& other, Span keys) const {
+    for (const auto matrix : {&Share::dk, &Share::dv}) {
+      T* sums = (this->*matrix).below(keys.begin).data;
+      block_math<T>().add(sums, (other.*matrix).below(keys.begin).data, 1, sums,
+                          keys.size() * (this->*matrix).step);
+    }
+  }
+
+  void store(int64_t group, Span keys, const Tensors& tensors) const {
+    convert(dk.below(keys.begin).plane(), problem.keys_of(tensors.dk, group, keys.begin),
+            keys.size(), problem.width);
+    convert(dv.below(keys.begin).plane(), problem.keys_of(tensors.dv, group, keys.begin),
+            keys.size(), problem.value_width);
+  }
+
+  const Problem& problem;
+  Matrix<T> dk;
+  Matrix<T> dv;
 };
 
 template <class T>
@@ -27,9 +45,7 @@ class Backward {
       : problem_(problem),
         scorer_(problem, scratch),
         gradients_(Matrix<T>::take(
-            scratch, std::max(scorer_.most_keys(problem), problem.value_width), kQueryTile)),
-        dk_(Matrix<T>::take(scratch, problem.keys, problem.width)),
-        dv_(Matrix<T>::take(scratch, problem.keys, problem.value_width)) {
+            scratch, std::max(scorer_.most_keys(problem), problem.value_width), kQueryTile)) {
     const int64_t rows = std::min(kQueryTile, problem.queries);
     for (int64_t slot = 0; slot < std::min(kSlots, problem.group_units); ++slot) {
       slots_[slot].queries = Matrix<T>::take(scratch, problem.width, kQueryTile);
@@ -40,38 +56,22 @@ class Backward {
     }
   }
 
-  // Stores dq of a member's units, and keeps their share of dk and dv.
-  void run(int64_t group, int member, int members, const Tensors& tensors) {
-    dk_.clear(problem_.keys);
-    dv_.clear(problem_.keys);
+  // Stores dq of a member's units, and makes their share of dk and dv.
+  void run(int64_t group, int member, int members, const Share<T>& share, const Tensors& tensors) {
+    share.dk.clear(problem_.keys);
+    share.dv.clear(problem_.keys);
     std::array<Unit, kSlots> units{};
     int64_t turn = 0;
     while (const int64_t count = problem_.deal(group, member, members, turn, units)) {
       for (int64_t slot = 0; slot < count; ++slot) begin(units[slot], slots_[slot], tensors);
-      scorer_.for_each_tile(group, std::span(units).first(count), slots_.data(),
-                            [&](size_t slot, int64_t key, Extent extent) {
-                              add_tile(units[slot], slots_[slot], key, extent, tensors.dmask);
+      scorer_.for_each_tile(group, std::span(units).first(count), slots_,
+                            [&](size_t slot, const Tile<T>& tile) {
+                              add_tile(units[slot], slots_[slot], tile, share, tensors.dmask);
                             });
       for (int64_t slot = 0; slot < count; ++slot) {
         scorer_.write(slots_[slot].dq, units[slot], tensors.dq);
       }
     }
-  }
-
-  // Adds another member's share, for keys [first, first + count).
-  void add(const Backward& other, int64_t first, int64_t count) const {
-    for (const auto matrix : {&Backward::dk_, &Backward::dv_}) {
-      T* __restrict sums = (this->*matrix).below(first).data;
-      const T* __restrict terms = (other.*matrix).below(first).data;
-      for (int64_t i = 0; i < count * (this->*matrix).step; ++i) sums[i] += terms[i];
-    }
-  }
-
-  void store(int64_t group, int64_t first, int64_t count, const Tensors& tensors) const {
-    convert(dk_.below(first).plane(), problem_.keys_of(tensors.dk, group, first), count,
-            problem_.width);
-    convert(dv_.below(first).plane(), problem_.keys_of(tensors.dv, group, first), count,
-            problem_.value_width);
   }
 
  private:
@@ -102,23 +102,25 @@ class Backward {
     slot.dq.clear(problem_.width);
   }
 
-  void add_tile(const Unit& unit, const Slot& slot, int64_t key, Extent extent,
+  void add_tile(const Unit& unit, const Slot& slot, const Tile<T>& tile, const Share<T>& share,
                 const View& dmask) const {
+    const int64_t key = tile.key;
+    const Extent extent = tile.extent;
     const auto [keys, columns] = extent;
     const Matrix<T>& weights = scorer_.scores;
-    gradients_.product(scorer_.values.plane(), slot.grad, keys, columns, problem_.value_width,
-                       false);
+    gradients_.product(tile.values.plane(), slot.grad, keys, columns, problem_.value_width, false);
     steps<T>().differentiate(extent, scorer_.kept(unit, key, keys), slot.lse.data(),
                              slot.dots.data(), static_cast<T>(dmask ? 1 : problem_.scale),
-                             weights.data, gradients_.data);
+                             static_cast<T>(problem_.softcap), weights.data, gradients_.data);
     if (dmask) {
       add_to_mask(from(Problem::rows_of(dmask, unit), 0, key), unit.count, keys);
       scorer_.scale(extent, gradients_);
     }
-    dv_.below(key).product(weights.plane(), slot.grad_rows, keys, dv_.step, unit.count, true);
-    dk_.below(key).product(gradients_.plane(), slot.query_rows, keys, dk_.step, unit.count, true);
-    slot.dq.product(transposed(scorer_.keys.plane()), gradients_, problem_.width, columns, keys,
-                    true);
+    share.dv.below(key).product(weights.plane(), slot.grad_rows, keys, share.dv.step, unit.count,
+                                true);
+    share.dk.below(key).product(gradients_.plane(), slot.query_rows, keys, share.dk.step,
+                                unit.count, true);
+    slot.dq.product(transposed(tile.keys.plane()), gradients_, problem_.width, columns, keys, true);
   }
 
   void add_to_mask(const Plane& sums, int64_t queries, int64_t keys) const {
@@ -131,8 +133,6 @@ class Backward {
   const Problem& problem_;
   Scorer<T> scorer_;
   Matrix<T> gradients_;
-  Matrix<T> dk_;
-  Matrix<T> dv_;
   std::array<Slot, kSlots> slots_;
 };
 
@@ -148,73 +148,77 @@ int64_t independent_count(const Problem& problem, const View& dmask) {
   return problem.groups == 0 ? 0 : independent_index(problem, dmask, problem.groups - 1) + 1;
 }
 
-Schedule schedule_of(const Problem& problem, const View& dmask, int threads) {
-  const Schedule free = problem.schedule(threads);
-  if (!dmask) return free;
-  const int64_t teams = std::clamp<int64_t>(independent_count(problem, dmask), 1, free.parts());
-  return {static_cast<int>(teams), 1};
+// Threads claim shares, so several for each let a fast core take more than a slow one. Their sums
+// are added in a fixed order, so the result does not depend on who took which.
+template <class T>
+Schedule schedule_of(const Problem& problem, int threads) {
+  constexpr int64_t kSpareBytes = int64_t{2} << 20;  // For each thread but the first.
+  const int64_t bytes = problem.keys * (padded(problem.width) + padded(problem.value_width)) *
+                        static_cast<int64_t>(sizeof(T));
+  for (int64_t each = 4; each > 1 && threads > 1; --each) {
+    const int64_t members = std::min(ceil_div(each * threads, problem.groups), problem.group_units);
+    if (members == 1) return {threads, 1};
+    if ((problem.groups * members - threads) * bytes > (threads - 1) * kSpareBytes) continue;
+    return {static_cast<int>(problem.groups), static_cast<int>(members)};
+  }
+  return problem.schedule(threads);
+}
+
+// A thread takes whole groups: all those that add into one part of dmask.
+template <class T>
+void run_groups(int threads, const Problem& problem, Scratch& scratch, const Tensors& tensors) {
+  const View& dmask = tensors.dmask;
+  const int64_t count = independent_count(problem, dmask);
+  threads = static_cast<int>(std::clamp<int64_t>(count, 1, threads));
+  const Workers<Backward<T>> workers(problem, scratch, threads);
+  const Workers<Share<T>> shares(problem, scratch, threads);
+  if (scratch.counts()) return;
+  if (dmask) std::fill_n(dmask.as<T>(), dmask.numel(), T{0});
+  claim_items(threads, count, [&](int part, int64_t index) {
+    Backward<T> worker = workers[part];
+    for (int64_t group = index; group < (dmask ? problem.groups : index + 1); ++group) {
+      if (independent_index(problem, dmask, group) != index) continue;
+      worker.run(group, 0, 1, shares[part], tensors);
+      shares[part].store(group, {0, problem.keys}, tensors);
+    }
+  });
 }
 
 template <class T>
-void backward(const Context& ctx, const Problem& problem, const Tensors& tensors) {
-  const Schedule schedule = schedule_of(problem, tensors.dmask, ctx.threads);
+void backward_in(const Context& ctx, const Problem& problem, Scratch& scratch,
+                 const Tensors& tensors) {
+  const int threads = problem.useful_threads(ctx.threads);
+  const Schedule schedule = tensors.dmask ? Schedule{1, 1} : schedule_of<T>(problem, threads);
   const int members = schedule.members;
-  const int64_t bytes = worker_bytes<Backward>(problem);
-  const auto worker = [&](int part) { return worker_for<Backward<T>>(ctx, problem, bytes, part); };
-  if (tensors.dmask) std::fill_n(tensors.dmask.as<T>(), tensors.dmask.numel(), T{0});
-  if (members == 1) {
-    const View& dmask = tensors.dmask;
-    claim_items(schedule.teams, independent_count(problem, dmask), [&](int part, int64_t index) {
-      Backward<T> own = worker(part);
-      for (int64_t group = index; group < (dmask ? problem.groups : index + 1); ++group) {
-        if (independent_index(problem, dmask, group) != index) continue;
-        own.run(group, 0, 1, tensors);
-        own.store(group, 0, problem.keys, tensors);
-      }
-    });
-    return;
-  }
+  if (members == 1) return run_groups<T>(threads, problem, scratch, tensors);
+  const Workers<Backward<T>> workers(problem, scratch, threads);
+  const Workers<Share<T>> shares(problem, scratch, schedule.shares());
+  if (scratch.counts()) return;
+  constexpr int64_t kSummedKeys = 32;
+  const int64_t spans = ceil_div(problem.keys, kSummedKeys);
   for (int64_t first = 0; first < problem.groups; first += schedule.teams) {
-    const auto teams = static_cast<int>(std::min<int64_t>(schedule.teams, problem.groups - first));
-    run_parts(teams * members, [&](int part) {
-      worker(part).run(first + part / members, part % members, members, tensors);
+    const int64_t teams = std::min<int64_t>(schedule.teams, problem.groups - first);
+    claim_items(threads, teams * members, [&](int part, int64_t item) {
+      const auto member = static_cast<int>(item % members);
+      workers[part].run(first + item / members, member, members, shares[item], tensors);
     });
-    run_parts(teams * members, [&](int part) {
-      const int member = part % members;
-      const int64_t key = part_begin(problem.keys, members, member);
-      const int64_t count = part_begin(problem.keys, members, member + 1) - key;
-      const Backward<T> sums = worker(part - member);
-      for (int other = 1; other < members; ++other) {
-        sums.add(worker(part - member + other), key, count);
-      }
-      sums.store(first + part / members, key, count, tensors);
+    claim_items(threads, teams * spans, [&](int /*part*/, int64_t item) {
+      const int64_t team = item / spans;
+      const int64_t key = item % spans * kSummedKeys;
+      const Span keys{key, std::min(key + kSummedKeys, problem.keys)};
+      const Share<T> sums = shares[team * members];
+      for (int other = 1; other < members; ++other) sums.add(shares[team * members + other], keys);
+      sums.store(first + team, keys, tensors);
     });
   }
 }
 
 }  // namespace
-}  // namespace tiled
 
-int64_t attention_backward_scratch(const Context& ctx, const View& /*grad*/, const View& q,
-                                   const View& k, const View& v, const View& mask,
-                                   const View& /*result*/, const View& /*lse*/, double scale,
-                                   bool causal, int64_t diagonal, double dropout,
-                                   bool /*need_mask*/, Random random, const View& /*dq*/,
-                                   const View& /*dk*/, const View& /*dv*/, const View& dmask) {
-  const tiled::Problem problem(q, k, v, mask, scale, causal, diagonal, dropout, random);
-  return tiled::schedule_of(problem, dmask, ctx.threads).parts() *
-         tiled::worker_bytes<tiled::Backward>(problem);
+void backward(const Context& ctx, const Problem& problem, Scratch& scratch,
+              const Tensors& tensors) {
+  const bool wide = problem.q.dtype == DType::Float64;
+  (wide ? backward_in<double> : backward_in<float>)(ctx, problem, scratch, tensors);
 }
 
-void attention_backward(const Context& ctx, const View& grad, const View& q, const View& k,
-                        const View& v, const View& mask, const View& result, const View& lse,
-                        double scale, bool causal, int64_t diagonal, double dropout,
-                        bool /*need_mask*/, Random random, const View& dq, const View& dk,
-                        const View& dv, const View& dmask) {
-  const tiled::Problem problem(q, k, v, mask, scale, causal, diagonal, dropout, random);
-  const tiled::Tensors tensors{grad, result, lse, dq, dk, dv, dmask};
-  const bool wide = q.dtype == DType::Float64;
-  (wide ? tiled::backward<double> : tiled::backward<float>)(ctx, problem, tensors);
-}
-
-}  // namespace wherry::kernels
+}  // namespace wherry::kernels::tiled

@@ -1,12 +1,11 @@
 // Attention with a running softmax: each unit's result is corrected as its maxima grow.
 #include <cmath>
 
-#include "generated/kernels/attention.h"
+#include "kernels/attention/passes.h"
 #include "kernels/attention/scorer.h"
 #include "kernels/support/claim.h"
 
-namespace wherry::kernels {
-namespace tiled {
+namespace wherry::kernels::tiled {
 namespace {
 
 template <class T>
@@ -19,22 +18,22 @@ class Forward {
     }
   }
 
-  void run(int64_t group, int member, int members, const View& out, const View& lse) {
+  static constexpr int64_t kSlots = 4;  // So many units can share each reading of the keys.
+
+  // The group's units [first, first + count).
+  void run(int64_t group, int64_t first, int64_t count, const View& out, const View& lse) {
     std::array<Unit, kSlots> units{};
-    int64_t turn = 0;
-    while (const int64_t count = problem_.deal(group, member, members, turn, units)) {
-      for (int64_t slot = 0; slot < count; ++slot) begin(units[slot], slots_[slot]);
-      scorer_.for_each_tile(group, std::span(units).first(count), slots_.data(),
-                            [&](size_t slot, int64_t key, Extent extent) {
-                              add_tile(units[slot], slots_[slot], key, extent);
-                            });
-      for (int64_t slot = 0; slot < count; ++slot) finish(units[slot], slots_[slot], out, lse);
+    for (int64_t slot = 0; slot < count; ++slot) {
+      units[slot] = problem_.unit(group, first + slot);
+      begin(units[slot], slots_[slot]);
     }
+    scorer_.for_each_tile(
+        group, std::span(units).first(count), slots_,
+        [&](size_t slot, const Tile<T>& tile) { add_tile(units[slot], slots_[slot], tile); });
+    for (int64_t slot = 0; slot < count; ++slot) finish(units[slot], slots_[slot], out, lse);
   }
 
  private:
-  static constexpr int64_t kSlots = 4;  // So many units share each reading of the keys.
-
   struct Slot {
     Matrix<T> queries;
     Matrix<T> result;
@@ -50,15 +49,17 @@ class Forward {
     slot.has_result = false;
   }
 
-  void add_tile(const Unit& unit, Slot& slot, int64_t key, Extent extent) const {
+  void add_tile(const Unit& unit, Slot& slot, const Tile<T>& tile) const {
+    const Extent extent = tile.extent;
     PerQuery<T> shrink;
-    steps<T>().update_softmax(extent, scorer_.kept(unit, key, extent.rows), scorer_.scores.data,
-                              slot.maxima.data(), slot.sums.data(), shrink.data());
+    steps<T>().update_softmax(extent, scorer_.kept(unit, tile.key, extent.rows),
+                              scorer_.scores.data, slot.maxima.data(), slot.sums.data(),
+                              shrink.data());
     const int64_t width = problem_.value_width;
     if (slot.has_result) {
       steps<T>().scale_columns({width, extent.columns}, shrink.data(), slot.result.data);
     }
-    slot.result.product(transposed(scorer_.values.plane()), scorer_.scores, width, extent.columns,
+    slot.result.product(transposed(tile.values.plane()), scorer_.scores, width, extent.columns,
                         extent.rows, slot.has_result);
     slot.has_result = true;
   }
@@ -83,33 +84,31 @@ class Forward {
   std::array<Slot, kSlots> slots_;
 };
 
+// Lays out the scratch, and runs unless the scratch only counts.
 template <class T>
-void forward(const Context& ctx, const Problem& problem, const View& out, const View& lse) {
-  const Schedule schedule = problem.schedule(ctx.threads);
-  const int64_t bytes = worker_bytes<Forward>(problem);
-  const int members = schedule.members;
-  claim_items(schedule.parts(), problem.groups * members, [&](int part, int64_t item) {
-    worker_for<Forward<T>>(ctx, problem, bytes, part)
-        .run(item / members, static_cast<int>(item % members), members, out, lse);
+void forward_in(const Context& ctx, const Problem& problem, Scratch& scratch, const View& out,
+                const View& lse) {
+  const int threads = problem.useful_threads(ctx.threads);
+  const Workers<Forward<T>> workers(problem, scratch, threads);
+  if (scratch.counts()) return;
+  // Several items for each thread, so that the threads finish together.
+  const int64_t bundle = std::clamp<int64_t>(
+      problem.groups * problem.group_units / (int64_t{6} * threads), 1, Forward<T>::kSlots);
+  const int64_t items = ceil_div(problem.group_units, bundle);
+  claim_items(threads, problem.groups * items, [&](int part, int64_t item) {
+    // Late queries go first, since they see the most keys.
+    const int64_t end = problem.group_units - item % items * bundle;
+    const int64_t count = std::min(bundle, end);
+    workers[part].run(item / items, end - count, count, out, lse);
   });
 }
 
 }  // namespace
-}  // namespace tiled
 
-int64_t attention_scratch(const Context& ctx, const View& q, const View& k, const View& v,
-                          const View& mask, double scale, bool causal, int64_t diagonal,
-                          double dropout, Random random, const View& /*out*/, const View& /*lse*/) {
-  const tiled::Problem problem(q, k, v, mask, scale, causal, diagonal, dropout, random);
-  return problem.schedule(ctx.threads).parts() * tiled::worker_bytes<tiled::Forward>(problem);
+void forward(const Context& ctx, const Problem& problem, Scratch& scratch, const View& out,
+             const View& lse) {
+  const bool wide = problem.q.dtype == DType::Float64;
+  (wide ? forward_in<double> : forward_in<float>)(ctx, problem, scratch, out, lse);
 }
 
-void attention(const Context& ctx, const View& q, const View& k, const View& v, const View& mask,
-               double scale, bool causal, int64_t diagonal, double dropout, Random random,
-               const View& out, const View& lse) {
-  const tiled::Problem problem(q, k, v, mask, scale, causal, diagonal, dropout, random);
-  const bool wide = q.dtype == DType::Float64;
-  (wide ? tiled::forward<double> : tiled::forward<float>)(ctx, problem, out, lse);
-}
-
-}  // namespace wherry::kernels
+}  // namespace wherry::kernels::tiled

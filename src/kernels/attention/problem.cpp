@@ -40,10 +40,21 @@ Problem::Problem(const View& q, const View& k, const View& v, const View& mask, 
       sharing(key_heads == 0 ? 0 : heads / key_heads),
       group_units(sharing * ceil_div(queries, kQueryTile)) {}
 
-Schedule Problem::schedule(int threads) const {
+Problem::Problem(const View& q, const View& k, const View& v, const Tree& tree, double scale,
+                 double softcap, double dropout, Random random)
+    : Problem(q, k, v, kAbsent, scale, false, 0, dropout, random) {
+  this->tree = &tree;
+  this->softcap = softcap;
+}
+
+int Problem::useful_threads(int threads) const {
   const double work = static_cast<double>(groups * sharing * padded(queries)) *
                       static_cast<double>(keys * (width + value_width));
-  threads = static_cast<int>(std::clamp<double>(work / kProductGrain, 1, threads));
+  const auto most = static_cast<double>(std::clamp<int64_t>(groups * group_units, 1, threads));
+  return static_cast<int>(std::clamp<double>(work / kProductGrain, 1, most));
+}
+
+Schedule Problem::schedule(int threads) const {
   Schedule best{1, 1};
   int64_t least = std::numeric_limits<int64_t>::max();
   for (int members = 1; members <= std::min<int64_t>(threads, group_units); ++members) {
@@ -57,6 +68,15 @@ Schedule Problem::schedule(int threads) const {
   return best;
 }
 
+Unit Problem::unit(int64_t group, int64_t index) const {
+  const int64_t first = index / sharing * kQueryTile;
+  const int64_t end = std::min(first + kQueryTile, queries);
+  const Span seen =
+      tree != nullptr ? tree->keys_of(first) : Span{0, std::clamp<int64_t>(end + reach, 0, keys)};
+  return {group / key_heads, group % key_heads * sharing + index % sharing, first, end - first,
+          seen};
+}
+
 int64_t Problem::deal(int64_t group, int member, int members, int64_t& turn,
                       std::span<Unit> units) const {
   int64_t count = 0;
@@ -64,10 +84,7 @@ int64_t Problem::deal(int64_t group, int member, int members, int64_t& turn,
     // Back and forth, since later queries see more keys.
     const int64_t index = turn * members + (turn % 2 == 0 ? member : members - 1 - member);
     if (index >= group_units) break;
-    const int64_t first = index / sharing * kQueryTile;
-    const int64_t end = std::min(first + kQueryTile, queries);
-    units[count] = {group / key_heads, group % key_heads * sharing + index % sharing, first,
-                    end - first, std::clamp<int64_t>(end + reach, 0, keys)};
+    units[count] = unit(group, index);
   }
   return count;
 }

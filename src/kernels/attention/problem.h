@@ -6,23 +6,18 @@
 
 #include <span>
 
+#include "kernels/attention/matrix.h"
+#include "kernels/attention/tree.h"
 #include "kernels/gemm/gemm.h"
 
 namespace wherry::kernels::tiled {
-
-// Dropout's numbering of the scores depends on kQueryTile, so it is the same on every CPU.
-inline constexpr int64_t kQueryTile = 64;
-inline constexpr int64_t kKeyTile = 96;
-
-// A row length that whole vectors cover, on every CPU.
-constexpr int64_t padded(int64_t count) { return (count + 15) / 16 * 16; }
 
 struct Unit {
   int64_t batch;
   int64_t head;
   int64_t first;
   int64_t count;
-  int64_t keys;  // No query of the unit sees a key from this one on.
+  Span keys;  // No query of the unit sees a key outside it.
 };
 
 // Teams take whole groups, and a team's members take units of its group.
@@ -30,14 +25,23 @@ struct Schedule {
   int teams;
   int members;
 
-  int parts() const { return teams * members; }
+  int shares() const { return teams * members; }
 };
+
+inline const View kAbsent;
 
 struct Problem {
   Problem(const View& q, const View& k, const View& v, const View& mask, double scale, bool causal,
           int64_t diagonal, double dropout, Random random);
+  Problem(const View& q, const View& k, const View& v, const Tree& tree, double scale,
+          double softcap, double dropout, Random random);
 
+  // As many as the work pays for.
+  int useful_threads(int threads) const;
+  // One share for each thread, as even as can be.
   Schedule schedule(int threads) const;
+  // A group's units in order: for each tile of queries, every head.
+  Unit unit(int64_t group, int64_t index) const;
   // Fills `units` with a member's next ones, advances `turn`, and says how many there were.
   int64_t deal(int64_t group, int member, int members, int64_t& turn, std::span<Unit> units) const;
 
@@ -56,7 +60,9 @@ struct Problem {
   const View& k;
   const View& v;
   const View& mask;
+  const Tree* tree = nullptr;  // In place of a mask and of `reach`.
   double scale;
+  double softcap = 0;
   double dropout;
   Random random;
   int64_t heads;

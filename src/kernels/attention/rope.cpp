@@ -47,7 +47,16 @@ void turn(const T* x, const T* y, const T* cos, const T* sin, T sign, int64_t co
 template <class T>
 void rotate_position(const View& x, const View& cos, const View& sin, bool inverse, const View& out,
                      int64_t batch, int64_t position) {
-  const int64_t half = x.shape[3] / 2;
+  const int64_t half = cos.shape[-1];
+  const auto start_of = [&](const View& heads, int64_t head) {
+    return batch * heads.strides[0] + head * heads.strides[1] + position * heads.strides[2];
+  };
+  const int64_t size = itemsize(x.dtype);
+  const int64_t kept = x.shape[3] - 2 * half;
+  for (int64_t head = 0; kept > 0 && out.data != x.data && head < x.shape[1]; ++head) {
+    std::copy_n(x.data + (start_of(x, head) + 2 * half) * size, kept * size,
+                out.data + (start_of(out, head) + 2 * half) * size);
+  }
   std::array<std::array<T, kChunk>, 4> buffers;
   for (int64_t first = 0; first < half; first += kChunk) {
     const int64_t count = std::min(kChunk, half - first);
@@ -58,8 +67,8 @@ void rotate_position(const View& x, const View& cos, const View& sin, bool inver
     const T* cosines = angles(cos, buffers[0].data());
     const T* sines = angles(sin, buffers[1].data());
     for (int64_t head = 0; head < x.shape[1]; ++head) {
-      const int64_t from = batch * x.strides[0] + head * x.strides[1] + position * x.strides[2];
-      const int64_t to = batch * out.strides[0] + head * out.strides[1] + position * out.strides[2];
+      const int64_t from = start_of(x, head);
+      const int64_t to = start_of(out, head);
       T* new_x = write_as(out, to + first, buffers[2].data());
       T* new_y = write_as(out, to + half + first, buffers[3].data());
       turn(read_as(x, from + first, count, buffers[2].data()),

@@ -74,6 +74,18 @@ struct Columns {
     return !hn::AllTrue(kTag, hidden);
   }
 
+  static void cap(Extent extent, T limit, T* scores) {
+    for (T* row = scores; row < scores + extent.rows * kQueryTile; row += kQueryTile) {
+      if constexpr (std::is_same_v<T, float>) {
+        for (int64_t j = 0; j < extent.columns; j += kStep) {
+          put(hn::Mul(all(limit), vtanh(hn::Mul(get(row + j), all(1 / limit)))), row + j);
+        }
+      } else {
+        for (int64_t j = 0; j < extent.columns; ++j) row[j] = limit * std::tanh(row[j] / limit);
+      }
+    }
+  }
+
   static HWY_INLINE Vector highest(const T* column, int64_t rows, Vector start) {
     Vector even = start;
     Vector odd = get(column + (rows - 1) * kQueryTile);
@@ -104,16 +116,24 @@ struct Columns {
   }
 
   static void differentiate(Extent extent, const T* kept, const T* lse, const T* dots, T scale,
-                            T* scores, T* gradients) {
+                            T limit, T* scores, T* gradients) {
+    const Vector inverse = all(limit == 0 ? 0 : 1 / limit);
     for (int64_t j = 0; j < extent.columns; j += kStep) {
       const Vector base = get(lse + j);
       const Vector dot = get(dots + j);
       for (int64_t at = j; at < extent.rows * kQueryTile; at += kQueryTile) {
-        const Vector weight = exponential(hn::Sub(get(scores + at), base));
+        const Vector score = get(scores + at);
+        const Vector weight = exponential(hn::Sub(score, base));
+        Vector slope = all(scale);
+        if (limit != 0) {
+          // The bound keeps a hidden score's slope finite.
+          const Vector tangent = hn::Max(hn::Mul(score, inverse), all(-1));
+          slope = hn::Mul(slope, hn::NegMulAdd(tangent, tangent, all(1)));
+        }
         const Vector factor = kept == nullptr ? all(1) : get(kept + at);
         const Vector centered = hn::MulSub(get(gradients + at), factor, dot);
         put(hn::Mul(weight, factor), scores + at);
-        put(hn::Mul(hn::Mul(weight, all(scale)), centered), gradients + at);
+        put(hn::Mul(hn::Mul(weight, slope), centered), gradients + at);
       }
     }
   }
@@ -124,7 +144,8 @@ struct Columns {
 template <class T>
 tiled::Steps<T> attention_steps() {
   using C = Columns<T>;
-  return {C::scale_columns, C::dot_columns, C::prepare_mask, C::update_softmax, C::differentiate};
+  return {C::scale_columns, C::dot_columns,    C::prepare_mask,
+          C::cap,           C::update_softmax, C::differentiate};
 }
 
 }  // namespace wherry::kernels::HWY_NAMESPACE

@@ -20,11 +20,14 @@ struct Steps {
   void (*dot_columns)(Extent extent, const T* a, const T* b, T* dots);
   // Makes a mask additive. False if it hides everything.
   bool (*prepare_mask)(Extent extent, bool is_bool, T* mask);
+  // scores = limit * tanh(scores / limit).
+  void (*cap)(Extent extent, T limit, T* scores);
   // Scores become weights, relative to the new maxima. `shrink` gets the factors that make earlier
   // weights so too. `kept` holds dropout's factors, or is null.
   void (*update_softmax)(Extent extent, const T* kept, T* scores, T* maxima, T* sums, T* shrink);
-  // Scores become weights, and the weights' gradients become `scale` times the scores' gradients.
-  void (*differentiate)(Extent extent, const T* kept, const T* lse, const T* dots, T scale,
+  // Scores become weights, and the weights' gradients become `scale` times the scores' gradients,
+  // as they were before the cap. A `limit` of zero is no cap.
+  void (*differentiate)(Extent extent, const T* kept, const T* lse, const T* dots, T scale, T limit,
                         T* scores, T* gradients);
 };
 

@@ -29,6 +29,7 @@ class Scratch {
     return reinterpret_cast<T*>(memory_.data() + begin);
   }
 
+  bool counts() const { return counting_; }
   int64_t bytes() const { return used_; }
 
  private:

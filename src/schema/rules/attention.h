@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <limits>
 
 #include "schema/rules/row.h"
 
@@ -51,14 +52,36 @@ inline int64_t attention_pairs(const View& q, const View& k, bool causal, int64_
   return q.shape.first(3).product() * (causal ? std::clamp<int64_t>(middle_row, 0, keys) : keys);
 }
 
+inline void check_tree(const View& q, const View& k, const View& ends, const View& queries,
+                       const View& positions, int64_t window, double softcap) {
+  require_layout("ends", ends, {k.shape[2]}, DType::Int64);
+  if (positions) require_layout("positions", positions, {k.shape[2]}, DType::Int64);
+  if (queries) require_layout("queries", queries, {q.shape[2]}, DType::Int64);
+  require(queries || q.shape[2] == k.shape[2],
+          "there are {} queries and {} keys, so `queries` must give each query's index in the row",
+          q.shape[2], k.shape[2]);
+  require_value(window >= 0, "the window cannot be negative, but is {}", window);
+  require_value(softcap >= 0 && softcap <= std::numeric_limits<float>::max(),
+                "softcap must be zero, or positive and finite, but is {}", softcap);
+}
+
+// The most that any tree has: its shape is not known until the step runs.
+inline int64_t tree_pairs(const View& q, const View& k, bool causal, int64_t window) {
+  const int64_t keys = k.shape[2];
+  const int64_t near = window > 0 ? std::min(window, keys) : keys;
+  return q.shape.first(3).product() *
+         (causal ? std::min(near, keys / 2 + 1) : std::min(2 * near, keys));
+}
+
 inline void check_rope(const View& x, const View& cos, const View& sin) {
-  require(x.ndim() == 4 && x.shape[3] % 2 == 0,
-          "x must be [batch, heads, length, width] with an even width, but is {}", x.shape);
-  const Dims table{x.shape[2], x.shape[3] / 2};
+  require(x.ndim() == 4, "x must be [batch, heads, length, width], but is {}", x.shape);
+  const int64_t most = x.shape[3] / 2;
+  const Dims table{x.shape[2], cos.ndim() > 0 ? std::min(cos.shape[-1], most) : most};
   const bool fits = cos.shape == table || cos.shape == table.inserted(0, 1) ||
                     cos.shape == table.inserted(0, x.shape[0]);
-  require(fits && sin.shape == cos.shape, "x is {}, so cos and sin must be {}, but are {} and {}",
-          x.shape, table, cos.shape, sin.shape);
+  require(fits && sin.shape == cos.shape,
+          "x is {}, so cos and sin must be [{}, at most {}], but are {} and {}", x.shape,
+          x.shape[2], most, cos.shape, sin.shape);
   require(is_floating(cos.dtype) && is_floating(sin.dtype),
           "cos and sin must be floating-point, but are {} and {}", cos.dtype, sin.dtype);
 }

@@ -1,4 +1,4 @@
-"""The functions behind the layers, with PyTorch's names. `rope` and `swiglu` are our own."""
+"""The functions behind the layers, with PyTorch's names. docs/nn.md lists our own."""
 
 from wherry.nn.functional.activation import (
     alpha_dropout,
@@ -36,6 +36,7 @@ from wherry.nn.functional.activation import (
     tanhshrink,
     threshold,
 )
+from wherry.nn.functional.attention import rope, scaled_dot_product_attention, tree_attention
 from wherry.nn.functional.bag import embedding_bag
 from wherry.nn.functional.conv import (
     conv1d,
@@ -54,8 +55,6 @@ from wherry.nn.functional.dense import (
     normalize,
     one_hot,
     pairwise_distance,
-    rope,
-    scaled_dot_product_attention,
 )
 from wherry.nn.functional.loss import (
     binary_cross_entropy,
@@ -205,6 +204,7 @@ __all__ = [
     "tanh",
     "tanhshrink",
     "threshold",
+    "tree_attention",
     "triplet_margin_loss",
     "unfold",
 ]

@@ -1,15 +1,10 @@
-"""Linear maps, lookup tables, distances and attention."""
+"""Linear maps, lookup tables and distances."""
 
 from __future__ import annotations
-
-import math
 
 import wherry
 from wherry import _C, _ops, amp
 from wherry._tensor import Tensor
-
-# Attention without dropout uses no random numbers, so it must not move the stream.
-_NO_DRAW = _C.Generator().draw()
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -76,54 +71,3 @@ def pairwise_distance(
     x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False
 ) -> Tensor:
     return (x1 - x2 + eps).norm(p, -1, keepdim=keepdim)
-
-
-def rope(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
-    """Rotary position embedding of `x`, [batch, heads, length, width].
-
-    Element i of a head turns with element i + width / 2. The tables are [length, width / 2], or
-    [batch, length, width / 2], and get no gradient.
-    """
-    return _ops.rope(x, cos, sin)
-
-
-def _as_batch_of_heads(tensor: Tensor, batch: tuple[int, ...]) -> Tensor:
-    """Four dimensions, where all that precede the heads are broadcast to `batch` and joined."""
-    inner = (1, 1, 1, *tensor.shape)[-3:]
-    return tensor.expand(*batch, *inner).reshape(math.prod(batch), *inner)
-
-
-def scaled_dot_product_attention(
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    attn_mask: Tensor | None = None,
-    dropout_p: float = 0.0,
-    is_causal: bool = False,
-    *,
-    scale: float | None = None,
-    enable_gqa: bool = False,
-) -> Tensor:
-    """Attention in tiles: the scores never exist whole. A query that sees no key gives zeros."""
-    q, k, v = query, key, value
-    if min(q.ndim, k.ndim, v.ndim) < 2:
-        raise RuntimeError("scaled_dot_product_attention: each input needs at least 2 dimensions")
-    if amp.state.dtype is not None:
-        q, k, v = amp.lower(q), amp.lower(k), amp.lower(v)
-    if scale is None:
-        scale = 1 / math.sqrt(max(q.shape[-1], 1))
-    random = _C.default_generator.draw() if dropout_p else _NO_DRAW
-    settings = (scale, is_causal, 0, dropout_p, random)
-    if q.ndim == 4 and q.shape[:-2] == k.shape[:-2] == v.shape[:-2]:
-        return _ops.attention(q, k, v, attn_mask, *settings)[0]
-
-    ndim = max(q.ndim, k.ndim, v.ndim)
-    batch = tuple(wherry.broadcast_shapes(q.shape[:-3], k.shape[:-3], v.shape[:-3]))
-    q, k, v = (_as_batch_of_heads(tensor, batch) for tensor in (q, k, v))
-    if attn_mask is not None and len(batch) > 1:
-        attn_mask = _as_batch_of_heads(attn_mask, batch)
-    if k.shape[1] != v.shape[1] or not (enable_gqa or k.shape[1] == 1):
-        heads = wherry.broadcast_shapes(q.shape[1:2], k.shape[1:2], v.shape[1:2])[0]
-        q, k, v = (tensor.expand(-1, heads, -1, -1) for tensor in (q, k, v))
-    result = _ops.attention(q, k, v, attn_mask, *settings)[0]
-    return result.reshape((*batch, *result.shape[1:])[-ndim:])

@@ -1,0 +1,77 @@
+// Which keys each query sees, in a row that holds a tree of tokens or blocks that see both ways.
+#pragma once
+
+#include <algorithm>
+#include <array>
+
+#include "kernels/support/scratch.h"
+
+namespace wherry::kernels::tiled {
+
+// Dropout's numbering of the scores depends on kQueryTile, so it is the same on every CPU.
+inline constexpr int64_t kQueryTile = 64;
+inline constexpr int64_t kKeyTile = 96;
+
+// Keys [begin, end).
+struct Span {
+  int64_t begin;
+  int64_t end;
+
+  int64_t size() const { return end - begin; }
+  Span within(Span other) const { return {std::max(begin, other.begin), std::min(end, other.end)}; }
+  Span joined(Span other) const {
+    if (size() <= 0 || other.size() <= 0) return size() <= 0 ? other : *this;
+    return {std::min(begin, other.begin), std::max(end, other.end)};
+  }
+};
+
+class Tree {
+ public:
+  // It only takes its tables from the scratch: read() fills them.
+  Tree(Scratch& scratch, int64_t queries, int64_t keys);
+  // Throws unless the operands describe a tree, or blocks if not `causal`. A window of 0 is none.
+  void read(const View& ends, const View& queries, const View& positions, int64_t window,
+            bool causal);
+
+  // `first` is the first of a tile of queries, here and below.
+  Span keys_of(int64_t first) const { return tiles_[first / kQueryTile].keys; }
+  // Without the keys at either end that none of the queries sees.
+  Span trimmed(int64_t first, Span keys) const;
+  // Sets the scores of hidden pairs to minus infinity. There is a row for each key.
+  template <class T>
+  void hide(int64_t first, Span keys, T* scores) const;
+
+ private:
+  struct Token {
+    int32_t seen_from;  // Tokens [seen_from, end) see it, unless they are outside the window.
+    int32_t end;
+    int32_t position;
+    int32_t parent;
+    int32_t root;
+  };
+
+  // The last query is repeated to fill the tile.
+  struct QueryTile {
+    std::array<int32_t, kQueryTile> index;
+    std::array<int32_t, kQueryTile> position;
+    int32_t least_index;
+    int32_t most_index;
+    int32_t least_position;
+    int32_t most_position;
+    Span keys;
+  };
+
+  void read_tokens(const View& ends, const View& positions, bool causal);
+  void read_tile(const View& queries, int64_t first, bool causal);
+  bool sees(const QueryTile& tile, int64_t query, const Token& key) const;
+  bool all_see(const QueryTile& tile, const Token& key) const;
+  bool any_sees(const QueryTile& tile, const Token& key) const;
+
+  int64_t queries_;
+  int64_t keys_;
+  int32_t window_ = 0;
+  Token* tokens_;
+  QueryTile* tiles_;
+};
+
+}  // namespace wherry::kernels::tiled
