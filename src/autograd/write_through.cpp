@@ -1,6 +1,7 @@
 #include "autograd/write_through.h"
 
 #include "api/composite.h"
+#include "api/grads/view.h"
 #include "autograd/autograd.h"
 #include "autograd/state.h"
 
@@ -22,7 +23,12 @@ class WriteThrough : public Node {
     Tensor whole = laid_out_as_base(flow.take_grad(0));
     {
       const Tensor part = ops::as_strided(whole, view_.shape, view_.strides, view_.offset);
-      if (flow.wants(kWritten)) flow.give(kWritten, ops::clone(part));
+      if (flow.wants(kWritten)) {
+        // An element that was written several times shares its gradient among the writes.
+        flow.give(kWritten, view_.may_repeat_elements()
+                                ? ops::as_strided_gradient(whole, view_, whole.layout())
+                                : ops::clone(part));
+      }
       if (flow.wants(kRest)) ops::copy_(part, 0);
     }
     flow.give(kRest, std::move(whole));

@@ -31,7 +31,7 @@ bool make_acceptable(Call& call, const Inference& inference) {
 bool can_write_directly(const Call& call, size_t output, const Tensor& target,
                         const Layout& result) {
   const Layout& layout = target.layout();
-  if (layout.dtype != result.dtype || layout.may_repeat_elements()) return false;
+  if (layout.dtype != result.dtype) return false;
   if (!call.op->elementwise && !indexed_alike(layout, result)) return false;
   for (size_t i = 0; i < call.inputs.size(); ++i) {
     if (!call.reads(i)) continue;

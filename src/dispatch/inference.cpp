@@ -1,5 +1,6 @@
 #include "dispatch/inference.h"
 
+#include "core/overlap.h"
 #include "core/storage.h"
 
 namespace wherry::dispatch {
@@ -34,7 +35,27 @@ void check_present(const Call& call, size_t position) {
   }
 }
 
-void check_target(const Tensor& target, const Layout& result) {
+// Two indices of one element differ first in some dimension, and can be shifted so that the
+// smaller is zero there.
+bool repeats_elements(const Layout& layout) {
+  if (!layout.may_repeat_elements()) return false;
+  Layout first = layout;
+  for (int64_t dim = 0; dim < layout.ndim(); ++dim) {
+    Layout later = first;
+    later.shape[dim] -= 1;
+    later.offset += layout.strides[dim];
+    first.shape[dim] = 1;
+    if (later.numel() > 0 && share_bytes(first, later)) return true;
+  }
+  return false;
+}
+
+// Where a target's elements overlap, any other write would leave one of several results.
+bool fills_with_one_value(const Call& call) {
+  return call.is_part || (call.op->name == "copy" && call.inputs[1].numel() == 1);
+}
+
+void check_target(const Call& call, const Tensor& target, const Layout& result) {
   if (!result) return;
   const Layout& layout = target.layout();
   require(layout && !layout.is_number, "the tensor to write to is missing");
@@ -43,12 +64,10 @@ void check_target(const Tensor& target, const Layout& result) {
   require(can_cast(result.dtype, layout.dtype), "the result is {} and cannot be written to {}",
           result.dtype, layout.dtype);
   require(target.storage()->is_writable(), "the tensor's memory is read-only; clone() it first");
-  for (int64_t dim = 0; dim < layout.ndim(); ++dim) {
-    require(layout.strides[dim] != 0 || layout.shape[dim] <= 1 || layout.numel() == 0,
-            "more than one element of the tensor to write to lies at the same place in memory "
-            "(shape {}, strides {}); clone() it first",
-            layout.shape, layout.strides);
-  }
+  require(!repeats_elements(layout) || fills_with_one_value(call),
+          "more than one element of the tensor to write to lies at the same place in memory "
+          "(shape {}, strides {}); clone() it first",
+          layout.shape, layout.strides);
 }
 
 }  // namespace
@@ -70,7 +89,7 @@ Inference infer(Call& call) {
     result.dtype = call.op->infer(result.inputs, call.attrs, result.outputs);
     if (call.form == Form::InPlace) {
       for (size_t i = 0; i < result.outputs.size(); ++i) {
-        check_target(call.inputs[call.target_of(i)], result.outputs[i]);
+        check_target(call, call.inputs[call.target_of(i)], result.outputs[i]);
       }
     }
     return result;

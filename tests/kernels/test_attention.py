@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from dense import attention_cases
-from dense.products import QUIET
+from kernels import attention_cases
+from kernels.products import QUIET
 
 import wherry
 import wherry.nn.functional as F

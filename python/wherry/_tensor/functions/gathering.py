@@ -154,7 +154,13 @@ def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor
 
 
 def index_fill_(self: Tensor, dim: int, index: Tensor, value: Operand) -> Tensor:
-    return index_copy_(self, dim, index, as_operand(value, self.dtype))
+    value = as_operand(value, self.dtype)
+    if not value.requires_grad:
+        return index_copy_(self, dim, index, value)
+    # Through a mask, an index that repeats counts once in the value's gradient.
+    dim = wrap_dim(dim, self.ndim)
+    shape = [size if axis == dim else 1 for axis, size in enumerate(self.shape)]
+    return _ops.masked_fill_(self, index_fill_(_C.zeros(shape, _C.bool), dim, index, True), value)
 
 
 def index_fill(input: Tensor, dim: int, index: Tensor, value: Operand) -> Tensor:
