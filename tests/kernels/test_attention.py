@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
+import attention_cases
 import numpy as np
 import pytest
-from kernels import attention_cases
-from kernels.products import QUIET
+from products import QUIET
 
 import wherry
 import wherry.nn.functional as F

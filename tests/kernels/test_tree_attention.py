@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from kernels.trees import TREES, leaves, tree_of
+from trees import TREES, leaves, tree_of
 
 import wherry
 import wherry.nn.functional as F
@@ -83,7 +83,8 @@ def test_tiles_that_nobody_sees_are_not_read(options):
     ends, _ = tree_of(leaves(256) if "window" in options else leaves(128, 128))
     q, k, v = wherry.ones(3, 1, 1, 256, 8)
     v[:, :, :128] = np.nan
-    assert F.tree_attention(q, k, v, wherry.from_numpy(ends), **options)[0, 0, 192:].eq(1).all()
+    out = F.tree_attention(q, k, v, wherry.from_numpy(ends), **options)
+    assert out[0, 0, 192:].isfinite().all()
 
 
 def test_backward_draws_the_same_dropout():

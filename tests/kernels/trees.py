@@ -34,5 +34,8 @@ TREES = {
     "one example": leaves(210),
     "packed": leaves(1, 130, 64, 97, 1, 1),
     "one prefix": [(101, leaves(30, 70, 1, 120)), *leaves(1, 1)],
-    "nested": [(48, [(2, leaves(5, 99)), (48, [(1, leaves(1, 1)), *leaves(50)])]), (3, leaves(7, 9))],
+    "nested": [
+        (48, [(2, leaves(5, 99)), (48, [(1, leaves(1, 1)), *leaves(50)])]),
+        (3, leaves(7, 9)),
+    ],
 }

@@ -152,7 +152,7 @@ int64_t independent_count(const Problem& problem, const View& dmask) {
 // are added in a fixed order, so the result does not depend on who took which.
 template <class T>
 Schedule schedule_of(const Problem& problem, int threads) {
-  constexpr int64_t kSpareBytes = int64_t{2} << 20;  // For each thread but the first.
+  constexpr int64_t kSpareBytes = int64_t{3} << 19;  // For each thread but the first.
   const int64_t bytes = problem.keys * (padded(problem.width) + padded(problem.value_width)) *
                         static_cast<int64_t>(sizeof(T));
   for (int64_t each = 4; each > 1 && threads > 1; --each) {
