@@ -192,7 +192,7 @@ void batch_norm(const Context& ctx, const View& x, const View& weight, const Vie
                 const View& out, const View& mean, const View& rstd, const View& variance) {
   const auto loop =
       ctx.dtype == DType::Float64 ? WHERRY_SIMD(normalize<double>) : WHERRY_SIMD(normalize<float>);
-  parallel_for(ctx, x.shape[1], channel_grain(x), [&](int64_t begin, int64_t end) {
+  parallel_parts(ctx, x.shape[1], channel_grain(x), [&](int, int64_t begin, int64_t end) {
     loop(x, weight, bias, eps, out, mean, rstd, variance, begin, end);
   });
 }
@@ -203,7 +203,7 @@ void batch_norm_backward(const Context& ctx, const View& grad, const View& x, co
                          const View& dbias) {
   const auto loop = ctx.dtype == DType::Float64 ? WHERRY_SIMD(differentiate<double>)
                                                 : WHERRY_SIMD(differentiate<float>);
-  parallel_for(ctx, x.shape[1], channel_grain(x), [&](int64_t begin, int64_t end) {
+  parallel_parts(ctx, x.shape[1], channel_grain(x), [&](int, int64_t begin, int64_t end) {
     loop(grad, x, weight, mean, rstd, dx, dweight, dbias, begin, end);
   });
 }

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "kernels/support/block_math.h"
+#include "kernels/support/claim.h"
 #include "kernels/support/scratch.h"
 #include "schema/rules/loss.h"
 
@@ -45,23 +46,11 @@ struct Targets {
     return spread * total;
   }
 
-  // body(row) for all rows. Threads get equal numbers of counted rows, since padding comes in runs.
+  // body(row) for all rows. Threads claim a few at a time, since ignored rows come in runs.
   void for_rows(const Context& ctx, Callback<int64_t> body) const {
-    const int64_t counted = rows - std::count(ids, ids + rows, ignore_index);
-    const int parts = parts_for(ctx, rows, grain_for(4 * classes));
-    run_parts(parts, [&](int part) {
-      std::array<int64_t, 2> seen{};
-      const std::array<int64_t, 2> totals{rows - counted, counted};
-      std::array<int64_t, 2> first{}, last{};
-      for (size_t kind = 0; kind < 2; ++kind) {
-        first[kind] = part_begin(totals[kind], parts, part);
-        last[kind] = part_begin(totals[kind], parts, part + 1);
-      }
-      for (int64_t row = 0; row < rows; ++row) {
-        const size_t kind = counts(row) ? 1 : 0;
-        if (seen[kind] >= first[kind] && seen[kind] < last[kind]) body(row);
-        ++seen[kind];
-      }
+    const int64_t grain = grain_for(4 * classes);
+    claim_items(parts_for(ctx, rows, grain), ceil_div(rows, grain), [&](int /*part*/, int64_t run) {
+      for (int64_t row = run * grain; row < std::min((run + 1) * grain, rows); ++row) body(row);
     });
   }
 };

@@ -59,6 +59,7 @@ class ColumnSums {
     totals_ = scratch.take<double>(parts * width_);
   }
 
+  bool empty() const { return !result_; }
   T* recent(int part, int64_t first) const {
     return result_ ? recent_ + part * width_ + first : nullptr;
   }
@@ -92,7 +93,7 @@ void differentiate(const Context& ctx, const View& grad, const View& x, const Vi
                    const ColumnSums<T>& dbias) {
   const int64_t width = x.shape[-1];
   const NormLoops<T> loops = norm_loops<T>();
-  parallel_parts(ctx, rstd.numel(), row_grain(x), [&](int part, int64_t begin, int64_t end) {
+  const auto rows = [&](int part, int64_t begin, int64_t end) {
     LaneBuffer<T> grads, values, weights;
     dweight.start(part);
     dbias.start(part);
@@ -124,7 +125,13 @@ void differentiate(const Context& ctx, const View& grad, const View& x, const Vi
         dbias.carry(part);
       }
     }
-  });
+  };
+  if (dweight.empty() && dbias.empty()) {
+    // With no sums whose order matters, any thread may take any rows.
+    return parallel_for(ctx, rstd.numel(), row_grain(x),
+                        [&](int64_t begin, int64_t end) { rows(0, begin, end); });
+  }
+  parallel_parts(ctx, rstd.numel(), row_grain(x), rows);
   dweight.finish();
   dbias.finish();
 }

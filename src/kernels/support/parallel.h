@@ -57,10 +57,14 @@ void parallel_parts(const Context& ctx, int64_t count, int64_t grain, const Body
   });
 }
 
-// body(begin, end), likewise.
+// Calls body(begin, end) for pieces of each part's range. See parallel_for().
+void run_pieces(int parts, int64_t count, int64_t grain, Callback<int64_t, int64_t> body);
+
+// body(begin, end), for ranges that cover [0, count) and are the same on every run. A thread starts
+// on its own part, which its cache may hold from the last op, and then helps with the others.
 template <class Body>
 void parallel_for(const Context& ctx, int64_t count, int64_t grain, const Body& body) {
-  parallel_parts(ctx, count, grain, [&](int, int64_t begin, int64_t end) { body(begin, end); });
+  run_pieces(parts_for(ctx, count, grain), count, grain, body);
 }
 
 // The sum of body(begin, end) over the parts. They are added in order, so every run with the same

@@ -164,9 +164,11 @@ def group_norm(
     channels = _channels("group_norm", input, weight, bias)
     if num_groups <= 0 or channels % num_groups:
         raise RuntimeError(f"group_norm: {channels} channels do not make {num_groups} equal groups")
-    groups = input.reshape(input.shape[0], num_groups, math.prod(input.shape[1:]) // num_groups)
-    normalized = _ops.layer_norm(groups, None, None, eps)[0].view(input.shape)
-    return _scale_channels(normalized, weight, bias).to(input.dtype)
+    if input.numel() == 0:
+        return _scale_channels(input.clone(), weight, bias)
+    x = amp.widen(input)
+    weight, bias = (None if t is None else t.to(x.dtype) for t in (weight, bias))
+    return _ops.group_norm(x, weight, bias, num_groups, eps)[0].to(input.dtype)
 
 
 def local_response_norm(
