@@ -97,6 +97,7 @@ from wherry.nn.functional.pool import (
     max_pool2d,
     max_pool3d,
 )
+from wherry.nn.functional.recurrent import causal_conv, gated_delta_rule
 from wherry.nn.functional.resize import (
     fold,
     interpolate,
@@ -124,6 +125,7 @@ __all__ = [
     "bilinear",
     "binary_cross_entropy",
     "binary_cross_entropy_with_logits",
+    "causal_conv",
     "celu",
     "conv1d",
     "conv2d",
@@ -143,6 +145,7 @@ __all__ = [
     "embedding",
     "embedding_bag",
     "fold",
+    "gated_delta_rule",
     "gaussian_nll_loss",
     "gelu",
     "glu",

@@ -1,4 +1,4 @@
-"""Recurrent layers and their cells, written in ordinary ops so that a plan can recompute steps."""
+"""Recurrent layers and their cells."""
 
 from __future__ import annotations
 
@@ -165,9 +165,8 @@ class RNNBase(_Recurrent):
             for suffix in self._suffixes(layer):
                 names = ("weight_ih", "bias_ih", "weight_hh", "bias_hh", "weight_hr")
                 weights = [getattr(self, name + suffix) for name in names]
-                steps = F.linear(rows, *weights[:2]).split(counts)
                 state = tuple(part[len(last)] for part in first)
-                output, state = scan(self.mode, steps, state, weights[2:], "reverse" in suffix)
+                output, state = scan(self.mode, rows, counts, state, weights, "reverse" in suffix)
                 outputs.append(output)
                 last.append(state)
             rows = wherry.cat(outputs, 1) if self.bidirectional else outputs[0]
