@@ -48,8 +48,8 @@ void attention_backward(const Context& ctx, const View& grad, const View& q, con
 int64_t tree_attention_scratch(const Context& ctx, const View& q, const View& k, const View& v,
                                const View& /*ends*/, const View& /*queries*/,
                                const View& /*positions*/, double scale, bool /*causal*/,
-                               int64_t /*window*/, double softcap, double dropout, Random random,
-                               const View& out, const View& lse) {
+                               int64_t /*first*/, int64_t /*window*/, double softcap,
+                               double dropout, Random random, const View& out, const View& lse) {
   Scratch counter;
   const Tree tree(counter, q.shape[2], k.shape[2]);
   forward(ctx, Problem(q, k, v, tree, scale, softcap, dropout, random), counter, out, lse);
@@ -58,11 +58,11 @@ int64_t tree_attention_scratch(const Context& ctx, const View& q, const View& k,
 
 void tree_attention(const Context& ctx, const View& q, const View& k, const View& v,
                     const View& ends, const View& queries, const View& positions, double scale,
-                    bool causal, int64_t window, double softcap, double dropout, Random random,
-                    const View& out, const View& lse) {
+                    bool causal, int64_t first, int64_t window, double softcap, double dropout,
+                    Random random, const View& out, const View& lse) {
   Scratch scratch(ctx);
   Tree tree(scratch, q.shape[2], k.shape[2]);
-  tree.read(ends, queries, positions, window, causal);
+  tree.read(ends, queries, first, positions, window, causal);
   forward(ctx, Problem(q, k, v, tree, scale, softcap, dropout, random), scratch, out, lse);
 }
 
@@ -70,9 +70,9 @@ int64_t tree_attention_backward_scratch(const Context& ctx, const View& grad, co
                                         const View& k, const View& v, const View& /*ends*/,
                                         const View& /*queries*/, const View& /*positions*/,
                                         const View& result, const View& lse, double scale,
-                                        bool /*causal*/, int64_t /*window*/, double softcap,
-                                        double dropout, Random random, const View& dq,
-                                        const View& dk, const View& dv) {
+                                        bool /*causal*/, int64_t /*first*/, int64_t /*window*/,
+                                        double softcap, double dropout, Random random,
+                                        const View& dq, const View& dk, const View& dv) {
   Scratch counter;
   const Tree tree(counter, q.shape[2], k.shape[2]);
   backward(ctx, Problem(q, k, v, tree, scale, softcap, dropout, random), counter,
@@ -83,12 +83,12 @@ int64_t tree_attention_backward_scratch(const Context& ctx, const View& grad, co
 void tree_attention_backward(const Context& ctx, const View& grad, const View& q, const View& k,
                              const View& v, const View& ends, const View& queries,
                              const View& positions, const View& result, const View& lse,
-                             double scale, bool causal, int64_t window, double softcap,
-                             double dropout, Random random, const View& dq, const View& dk,
-                             const View& dv) {
+                             double scale, bool causal, int64_t first, int64_t window,
+                             double softcap, double dropout, Random random, const View& dq,
+                             const View& dk, const View& dv) {
   Scratch scratch(ctx);
   Tree tree(scratch, q.shape[2], k.shape[2]);
-  tree.read(ends, queries, positions, window, causal);
+  tree.read(ends, queries, first, positions, window, causal);
   backward(ctx, Problem(q, k, v, tree, scale, softcap, dropout, random), scratch,
            {grad, result, lse, dq, dk, dv, tiled::kAbsent});
 }

@@ -170,8 +170,8 @@ void run_groups(int threads, const Problem& problem, Scratch& scratch, const Ten
   const View& dmask = tensors.dmask;
   const int64_t count = independent_count(problem, dmask);
   threads = static_cast<int>(std::clamp<int64_t>(count, 1, threads));
-  const Workers<Backward<T>> workers(problem, scratch, threads);
-  const Workers<Share<T>> shares(problem, scratch, threads);
+  const Workers<Backward<T>, Problem> workers(problem, scratch, threads);
+  const Workers<Share<T>, Problem> shares(problem, scratch, threads);
   if (scratch.counts()) return;
   if (dmask) std::fill_n(dmask.as<T>(), dmask.numel(), T{0});
   claim_items(threads, count, [&](int part, int64_t index) {
@@ -191,8 +191,8 @@ void backward_in(const Context& ctx, const Problem& problem, Scratch& scratch,
   const Schedule schedule = tensors.dmask ? Schedule{1, 1} : schedule_of<T>(problem, threads);
   const int members = schedule.members;
   if (members == 1) return run_groups<T>(threads, problem, scratch, tensors);
-  const Workers<Backward<T>> workers(problem, scratch, threads);
-  const Workers<Share<T>> shares(problem, scratch, schedule.shares());
+  const Workers<Backward<T>, Problem> workers(problem, scratch, threads);
+  const Workers<Share<T>, Problem> shares(problem, scratch, schedule.shares());
   if (scratch.counts()) return;
   constexpr int64_t kSummedKeys = 32;
   const int64_t spans = ceil_div(problem.keys, kSummedKeys);

@@ -89,8 +89,8 @@ template <class T>
 void forward_in(const Context& ctx, const Problem& problem, Scratch& scratch, const View& out,
                 const View& lse) {
   const int threads = problem.useful_threads(ctx.threads);
-  const Workers<Forward<T>> workers(problem, scratch, threads);
-  if (scratch.counts()) return;
+  const Workers<Forward<T>, Problem> workers(problem, scratch, threads);
+  if (scratch.counts() || forward_by_ancestors(ctx, problem, out, lse)) return;
   // Several items for each thread, so that the threads finish together.
   const int64_t bundle = std::clamp<int64_t>(
       problem.groups * problem.group_units / (int64_t{6} * threads), 1, Forward<T>::kSlots);

@@ -8,6 +8,11 @@ namespace wherry::kernels::tiled {
 void forward(const Context& ctx, const Problem& problem, Scratch& scratch, const View& out,
              const View& lse);
 
+// For queries that are too few or too scattered to fill a tile. False if it leaves them to
+// forward().
+bool forward_by_ancestors(const Context& ctx, const Problem& problem, const View& out,
+                          const View& lse);
+
 struct Tensors {
   const View& grad;
   const View& result;

@@ -7,6 +7,7 @@
 
 #include "kernels/attention/softmax.h"
 #include "kernels/pointwise/random_bits.h"
+#include "kernels/support/workers.h"
 
 namespace wherry::kernels::tiled {
 
@@ -135,28 +136,6 @@ class Scorer {
   Matrix<T> kept_;
   Matrix<T> rows_;
   PerQuery<T> scales_;
-};
-
-// Workers of one size, side by side in the scratch. A Worker's constructor takes its arrays.
-template <class Worker>
-class Workers {
- public:
-  Workers(const Problem& problem, Scratch& scratch, int64_t count) : problem_(problem) {
-    Scratch counter;
-    [[maybe_unused]] const Worker counted(problem, counter);
-    bytes_ = counter.bytes();
-    memory_ = scratch.take<std::byte>(checked_product(count, bytes_));
-  }
-
-  Worker operator[](int64_t index) const {
-    Scratch scratch(Context{.scratch = {memory_ + index * bytes_, static_cast<size_t>(bytes_)}});
-    return Worker(problem_, scratch);
-  }
-
- private:
-  const Problem& problem_;
-  int64_t bytes_;
-  std::byte* memory_;
 };
 
 }  // namespace wherry::kernels::tiled

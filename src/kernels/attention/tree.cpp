@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "kernels/attention/matrix.h"
 #include "kernels/support/parallel.h"
 
 namespace wherry::kernels::tiled {
@@ -22,14 +23,16 @@ Tree::Tree(Scratch& scratch, int64_t queries, int64_t keys)
   require_value(keys < kLimit, "a row may have at most {} tokens, but has {}", kLimit - 1, keys);
 }
 
-void Tree::read(const View& ends, const View& queries, const View& positions, int64_t window,
-                bool causal) {
+void Tree::read(const View& ends, const View& queries, int64_t first_token, const View& positions,
+                int64_t window, bool causal) {
   window_ = static_cast<int32_t>(window == 0 ? kLimit : std::min(window, kLimit));
-  read_tokens(ends, positions, causal);
-  for (int64_t first = 0; first < queries_; first += kQueryTile) read_tile(queries, first, causal);
+  causal_ = causal;
+  read_tokens(ends, positions);
+  for (int64_t first = 0; first < queries_; first += kQueryTile)
+    read_tile(queries, first_token, first);
 }
 
-void Tree::read_tokens(const View& ends, const View& positions, bool causal) {
+void Tree::read_tokens(const View& ends, const View& positions) {
   for (int32_t i = 0; i < keys_; ++i) {
     const int64_t end = element(ends, i);
     require_value(end > i && end <= keys_,
@@ -37,17 +40,17 @@ void Tree::read_tokens(const View& ends, const View& positions, bool causal) {
                   end, keys_);
     int32_t parent = i - 1;
     while (parent >= 0 && tokens_[parent].end <= i) parent = tokens_[parent].parent;
-    Token token{i, static_cast<int32_t>(end), 0, parent, i};
+    Token token{i, static_cast<int32_t>(end), 0, parent, i, 0};
     if (parent >= 0) {
       const Token& above = tokens_[parent];
-      require_value(causal ? end <= above.end : end == above.end,
+      require_value(causal_ ? end <= above.end : end == above.end,
                     "ends[{}] is {} and ends[{}] is {}, but {}", parent, above.end, i, end,
-                    causal ? "a subtree must end within the subtree that it starts in"
-                           : "the tokens of a block must have the same end");
-      token.position = above.position + 1;
+                    causal_ ? "a subtree must end within the subtree that it starts in"
+                            : "the tokens of a block must have the same end");
+      token.position = token.depth = above.depth + 1;
       token.root = above.root;
     }
-    if (!causal) token.seen_from = token.root;
+    if (!causal_) token.seen_from = token.root;
     if (positions) {
       const int64_t position = element(positions, i);
       require_value(position >= 0 && position < kLimit,
@@ -58,11 +61,11 @@ void Tree::read_tokens(const View& ends, const View& positions, bool causal) {
   }
 }
 
-void Tree::read_tile(const View& queries, int64_t first, bool causal) {
+void Tree::read_tile(const View& queries, int64_t first_token, int64_t first) {
   QueryTile& tile = tiles_[first / kQueryTile];
   for (int64_t j = 0; j < kQueryTile; ++j) {
     const int64_t query = std::min(first + j, queries_ - 1);
-    const int64_t index = queries ? element(queries, query) : query;
+    const int64_t index = queries ? element(queries, query) : first_token + query;
     require_index(index >= 0 && index < keys_, "queries[{}] is {}, but the row has {} tokens",
                   query, index, keys_);
     tile.index[j] = static_cast<int32_t>(index);
@@ -73,7 +76,7 @@ void Tree::read_tile(const View& queries, int64_t first, bool causal) {
   tile.least_position = std::ranges::min(tile.position);
   tile.most_position = std::ranges::max(tile.position);
   tile.keys = {tokens_[tile.least_index].root,
-               causal ? tile.most_index + 1 : tokens_[tile.most_index].end};
+               causal_ ? tile.most_index + 1 : tokens_[tile.most_index].end};
 }
 
 // It has no branch, so that loops over a tile's queries are vectorized.
@@ -107,6 +110,28 @@ Span Tree::trimmed(int64_t first, Span keys) const {
   while (keys.size() > 0 && !any_sees(tile, tokens_[keys.begin])) ++keys.begin;
   while (keys.size() > 0 && !any_sees(tile, tokens_[keys.end - 1])) --keys.end;
   return keys;
+}
+
+int64_t Tree::sparse_pairs() const {
+  if (!causal_ || queries_ == 0 || queries_ > kQueryTile) return 0;
+  const QueryTile& tile = tiles_[0];
+  int64_t pairs = 0;
+  for (const int32_t index : std::span(tile.index).first(queries_)) {
+    pairs += std::min(tokens_[index].depth + 1, window_);
+  }
+  // A pair costs about three times as much alone, and a tile has at least 16 columns.
+  return 3 * pairs < padded(queries_) * trimmed(0, tile.keys).size() ? pairs : 0;
+}
+
+int64_t Tree::ancestors(int64_t query, int64_t& next, std::span<int32_t> keys) const {
+  const QueryTile& tile = tiles_[query / kQueryTile];
+  int64_t count = 0;
+  int64_t key = next;
+  for (; key >= 0 && count < std::ssize(keys); key = tokens_[key].parent) {
+    if (sees(tile, query % kQueryTile, tokens_[key])) keys[count++] = static_cast<int32_t>(key);
+  }
+  next = key;
+  return count;
 }
 
 template <class T>

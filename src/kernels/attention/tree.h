@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 
 #include "kernels/support/scratch.h"
 
@@ -30,8 +31,9 @@ class Tree {
   // It only takes its tables from the scratch: read() fills them.
   Tree(Scratch& scratch, int64_t queries, int64_t keys);
   // Throws unless the operands describe a tree, or blocks if not `causal`. A window of 0 is none.
-  void read(const View& ends, const View& queries, const View& positions, int64_t window,
-            bool causal);
+  // Without `queries`, those are the tokens from `first_token` on.
+  void read(const View& ends, const View& queries, int64_t first_token, const View& positions,
+            int64_t window, bool causal);
 
   // `first` is the first of a tile of queries, here and below.
   Span keys_of(int64_t first) const { return tiles_[first / kQueryTile].keys; }
@@ -41,6 +43,15 @@ class Tree {
   template <class T>
   void hide(int64_t first, Span keys, T* scores) const;
 
+  // How many pairs of a query and a key there are, if a tile would be mostly hidden; or else zero.
+  int64_t sparse_pairs() const;
+  int64_t token_of(int64_t query) const {
+    return tiles_[query / kQueryTile].index[query % kQueryTile];
+  }
+  // Fills `keys` with those that the query sees from `next` upwards, moves `next` past them, and
+  // says how many there were.
+  int64_t ancestors(int64_t query, int64_t& next, std::span<int32_t> keys) const;
+
  private:
   struct Token {
     int32_t seen_from;  // Tokens [seen_from, end) see it, unless they are outside the window.
@@ -48,6 +59,7 @@ class Tree {
     int32_t position;
     int32_t parent;
     int32_t root;
+    int32_t depth;
   };
 
   // The last query is repeated to fill the tile.
@@ -61,8 +73,8 @@ class Tree {
     Span keys;
   };
 
-  void read_tokens(const View& ends, const View& positions, bool causal);
-  void read_tile(const View& queries, int64_t first, bool causal);
+  void read_tokens(const View& ends, const View& positions);
+  void read_tile(const View& queries, int64_t first_token, int64_t first);
   bool sees(const QueryTile& tile, int64_t query, const Token& key) const;
   bool all_see(const QueryTile& tile, const Token& key) const;
   bool any_sees(const QueryTile& tile, const Token& key) const;
@@ -70,6 +82,7 @@ class Tree {
   int64_t queries_;
   int64_t keys_;
   int32_t window_ = 0;
+  bool causal_ = true;
   Token* tokens_;
   QueryTile* tiles_;
 };

@@ -53,13 +53,12 @@ inline int64_t attention_pairs(const View& q, const View& k, bool causal, int64_
 }
 
 inline void check_tree(const View& q, const View& k, const View& ends, const View& queries,
-                       const View& positions, int64_t window, double softcap) {
+                       const View& positions, int64_t first, int64_t window, double softcap) {
   require_layout("ends", ends, {k.shape[2]}, DType::Int64);
   if (positions) require_layout("positions", positions, {k.shape[2]}, DType::Int64);
   if (queries) require_layout("queries", queries, {q.shape[2]}, DType::Int64);
-  require(queries || q.shape[2] == k.shape[2],
-          "there are {} queries and {} keys, so `queries` must give each query's index in the row",
-          q.shape[2], k.shape[2]);
+  require(queries || (first >= 0 && first <= k.shape[2] - q.shape[2]),
+          "{} queries from token {} on do not fit in a row of {}", q.shape[2], first, k.shape[2]);
   require_value(window >= 0, "the window cannot be negative, but is {}", window);
   require_value(softcap >= 0 && softcap <= std::numeric_limits<float>::max(),
                 "softcap must be zero, or positive and finite, but is {}", softcap);

@@ -94,6 +94,11 @@ def tree_attention(
     """
     if window is not None and window < 1:
         raise ValueError(f"tree_attention: the window must be at least 1 or None, but is {window}")
+    if queries is None and query.shape[2:3] != key.shape[2:3]:
+        raise RuntimeError(
+            f"tree_attention: q is {list(query.shape)} and k is {list(key.shape)}, "
+            "so `queries` must give each query's index in the row"
+        )
     q, k, v, scale, random = _prepared(query, key, value, scale, dropout_p)
-    settings = (scale, causal, window or 0, softcap, dropout_p, random)
+    settings = (scale, causal, 0, window or 0, softcap, dropout_p, random)
     return _ops.tree_attention(q, k, v, ends, queries, positions, *settings)[0]
