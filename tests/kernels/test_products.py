@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from dense.products import QUIET
+from kernels.products import QUIET
 
 import wherry
 from wherry import _C, _ops

@@ -6,6 +6,7 @@ import math
 import random
 
 import torch
+from op_blocks import quantized
 
 DTYPES = {
     name: getattr(torch, name)
@@ -156,4 +157,5 @@ class Sampler:
             "scatters",
         ]
         constants = {"dtype": self.dtype, "inf": math.inf, "nan": math.nan, "torch": torch}
-        return {name: getattr(self, name) for name in makers} | DTYPES | constants | {"call": call}
+        functions = {"call": call, "quantized": quantized}
+        return {name: getattr(self, name) for name in makers} | DTYPES | constants | functions

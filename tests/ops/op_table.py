@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 import torch
 import yaml
+from op_blocks import dequantized, requantized
 from op_samples import DTYPES, Sampler
 
 from wherry import _C
@@ -77,6 +78,7 @@ class Case:
     def reference(self):
         """PyTorch's leading outputs."""
         names = {"torch": torch, "F": torch.nn.functional, "aten": torch.ops.aten, "math": math}
+        names |= {"dequantized": dequantized, "requantized": requantized}
         result = eval(self.entry["torch"], names | self.arguments)
         return [result] if isinstance(result, torch.Tensor) else list(result)
 

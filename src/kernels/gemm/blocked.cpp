@@ -1,13 +1,11 @@
 // One thread's share of a product. A block of b is packed to stay in the second-level cache, and
 // strips of a pass over it. They are read where they lie if their rows are runs of cells.
-#include <unistd.h>
-
 #include <algorithm>
 
+#include "kernels/gemm/blocking.h"
 #include "kernels/gemm/choice.h"
 #include "kernels/gemm/routes.h"
 #include "kernels/gemm/tiles.h"
-#include "kernels/support/parallel.h"
 
 namespace wherry::kernels {
 namespace {
@@ -15,23 +13,6 @@ namespace {
 constexpr int64_t kMostRows = 1536;
 constexpr int64_t kMostPackedCells = 512;  // The depth of packed strips.
 constexpr int64_t kMostColumns = 1024;
-
-constexpr int64_t round_up(int64_t value, int64_t unit) { return ceil_div(value, unit) * unit; }
-
-// The size of the fewest even pieces that are at most `most`, itself a multiple of `unit`.
-int64_t even_piece(int64_t count, int64_t most, int64_t unit) {
-  count = std::max<int64_t>(count, 1);
-  return round_up(count <= most ? count : ceil_div(count, ceil_div(count, most)), unit);
-}
-
-// Half of the second-level cache. Many threads get less, to keep their scratch small.
-int64_t panel_budget(int threads) {
-  static const int64_t kHalfCache = [] {
-    const int64_t reported = sysconf(_SC_LEVEL2_CACHE_SIZE);
-    return std::clamp<int64_t>(reported > 0 ? reported / 2 : 0, 128 << 10, 576 << 10);
-  }();
-  return std::min<int64_t>(kHalfCache, threads > 16 ? 256 << 10 : kHalfCache);
-}
 
 // The deepest block that is three of the widest panels across. Depth saves passes over the result.
 int64_t depth_budget(int threads) {
@@ -52,11 +33,12 @@ struct Blocking {
   int64_t columns;
   int64_t piece_columns;
   int64_t cells;
+  int64_t thin_cells;
   bool a_in_cells;
   int64_t sums_rows = 0;  // Of the float32 sums that wait for a 16-bit result.
   int64_t strips_bytes = 0;
 
-  int64_t panels_bytes() const { return cells * columns * kCellBytes; }
+  int64_t panels_bytes() const { return (cells + thin_cells) * columns * kCellBytes; }
   int64_t sums_bytes() const { return sums_rows * columns * kCellBytes; }
   int64_t bytes() const {
     return panels_bytes() + columns * kCellBytes + sums_bytes() + strips_bytes;
@@ -66,11 +48,13 @@ struct Blocking {
 Blocking::Blocking(const Product& product, int threads)
     : cell(product.a.dtype == DType::BFloat16 && uses_pairs() ? Cell::Pair : Cell::Float),
       rows(product.rows),
+      thin_cells(product.thin ? product.thin->depth : 0),
       a_in_cells(product.a.dtype == dtype_of(cell) && product.a.column_step == 1) {
   const int64_t all_cells = ceil_div(product.depth, elements_in(cell));
   const bool packs_a = !a_in_cells || product.depth % elements_in(cell) != 0;
   const int64_t deepest = depth_budget(threads);
-  cells = even_piece(all_cells, packs_a ? std::min(deepest, kMostPackedCells) : deepest, 16);
+  cells = even_piece(all_cells, packs_a ? std::min(deepest, kMostPackedCells) : deepest,
+                     product.b.is_quantized() ? kGroupValues : 16);
   const int64_t fitting = panel_budget(threads) / (cells * kCellBytes * kWidestPanel);
   columns =
       even_piece(product.columns, std::min(fitting * kWidestPanel, kMostColumns), kWidestPanel);
@@ -86,7 +70,9 @@ class BlockedProduct {
   BlockedProduct(const Blocking& sizes, std::byte* scratch)
       : sizes_(sizes),
         panels_{reinterpret_cast<float*>(scratch), sizes.cells * panel_width(), panel_width()},
-        bias_(panels_.data + sizes.cells * sizes.columns),
+        thin_{panels_.data + sizes.cells * sizes.columns, sizes.thin_cells * panel_width(),
+              panel_width()},
+        bias_(thin_.data + sizes.thin_cells * sizes.columns),
         sums_(bias_ + sizes.columns),
         strips_(reinterpret_cast<std::byte*>(sums_ + sizes.sums_rows * sizes.columns)) {}
 
@@ -140,9 +126,11 @@ class BlockedProduct {
       block.bias = bias_;
     }
     const bool narrows = last && !direct;
-    if (!widens && !narrows) return multiply(block);
+    const ThinTerm* thin = last && part.thin ? &*part.thin : nullptr;
+    if (!widens && !narrows && thin == nullptr) return multiply(block);
+    if (thin != nullptr) pack_panels(thin->b, thin->depth, part.columns, Cell::Float, thin_);
 
-    // Conversions go a strip at a time, while its sums are in the first-level cache.
+    // The rest goes a strip at a time, while its sums are in the first-level cache.
     for (int64_t i = 0; i < part.rows; i += kStripRows) {
       Block strip = block;
       strip.rows = std::min(kStripRows, part.rows - i);
@@ -154,12 +142,25 @@ class BlockedProduct {
       const Plane sums = row_major(strip.out, strip.out_step);
       if (widens) convert(from(*addend, i, 0), sums, strip.rows, part.columns);
       multiply(strip);
+      if (thin != nullptr) add_thin(from(thin->a, i, 0), strip);
       if (narrows) convert(sums, from(part.out, i, 0), strip.rows, part.columns);
     }
   }
 
+  void add_thin(const Plane& a, Block strip) const {
+    strip.depth = sizes_.thin_cells;
+    strip.a = strips_of(a.data, a.row_step * kCellBytes, a.column_step * kCellBytes);
+    strip.b = thin_;
+    strip.start = strip.out;
+    strip.start_step = strip.out_step;
+    strip.bias = nullptr;
+    strip.fetches = false;
+    multiply(strip);
+  }
+
   const Blocking& sizes_;
   Panels panels_;
+  Panels thin_;
   float* bias_;
   float* sums_;
   std::byte* strips_;

@@ -1,5 +1,9 @@
 #include "kernels/gemm/choice.h"
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
 #include <cstdio>
 #include <cstdlib>
 #include <string_view>
@@ -26,6 +30,21 @@ Choice choice() noexcept {
 bool has_pair_instruction() {
 #if defined(__x86_64__)
   return isa() == Isa::Avx512 && __builtin_cpu_supports("avx512bf16");
+#else
+  return false;
+#endif
+}
+
+bool has_vnni() {
+#if defined(__x86_64__)
+  static const bool kHas = [] {
+    if (isa() == Isa::Avx512) return __builtin_cpu_supports("avx512vnni") != 0;
+    // Compilers learned the name of AVX-VNNI late. It is bit 4 of eax, in sub-leaf 1 of leaf 7.
+    unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+    return isa() == Isa::Avx2 && __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) != 0 &&
+           (eax & 16U) != 0;
+  }();
+  return kHas;
 #else
   return false;
 #endif

@@ -19,6 +19,9 @@ Choice choice() noexcept;
 bool has_pair_instruction();
 inline bool uses_pairs() { return has_pair_instruction() || choice() == Choice::Pairs; }
 
+// VNNI for the vectors in use: it multiplies pairs of int16 and adds them in one instruction.
+bool has_vnni();
+
 // Whether 16-bit integers multiply faster than float32 here. NEON has four lanes of either.
 bool has_fast_int16();
 

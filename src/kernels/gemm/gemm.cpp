@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "kernels/gemm/blocking.h"
 #include "kernels/gemm/routes.h"
 #include "kernels/gemm/tiles.h"
 #include "kernels/support/claim.h"
@@ -11,13 +12,16 @@
 namespace wherry::kernels {
 namespace {
 
-enum class Route : uint8_t { Exact, Streamed, Blocked };
+enum class Route : uint8_t { Exact, Streamed, BlockDots, Blocked, Integer };
+
+// A deeper second term gains nothing from sharing a pass, and would need more scratch.
+constexpr int64_t kMostThinDepth = 128;
 
 // Gives out's columns step 1, and a dimension of size 1 the step that suits the routes.
 Product normalized(Product product) {
   const bool flips = product.columns == 1 ? product.out.row_step == 1 && !product.bias
                                           : product.out.column_step != 1;
-  if (flips) {
+  if (flips && !product.b.is_quantized() && !product.thin) {
     // The left factor sets the precision, so two that differ keep their places if they can.
     if (product.columns > 1 || product.a.dtype == product.b.dtype) product = product.transposed();
   }
@@ -28,7 +32,43 @@ Product normalized(Product product) {
 
 Route route_of(const Product& product) {
   if (working_type(product.a.dtype) != DType::Float32) return Route::Exact;
-  return suits_streaming(product) ? Route::Streamed : Route::Blocked;
+  if (suits_block_dots(product)) return Route::BlockDots;
+  if (suits_streaming(product)) return Route::Streamed;
+  return suits_integers(product) ? Route::Integer : Route::Blocked;
+}
+
+// Whether the thin term must be a product of its own.
+bool runs_apart(const Product& product) {
+  if (!product.thin) return false;
+  const Route route = route_of(product);
+  return product.thin->depth > kMostThinDepth ||
+         (route != Route::Blocked && route != Route::Integer);
+}
+
+Product main_term(Product product) {
+  product.thin.reset();
+  return product;
+}
+
+// Reading an element for packing or streaming takes about as long as so many multiply-adds.
+constexpr int64_t kReadCost = 32;
+
+int parts_worth(const Product& product, int threads) {
+  const int64_t cost = product.work() + kReadCost / 4 * product.columns * product.depth;
+  return static_cast<int>(std::clamp<int64_t>(cost / kProductGrain, 1, threads));
+}
+
+// Threads take ranges of columns, each of which reads its own part of b.
+void stream(const Product& product, Route route, int threads, std::byte* scratch) {
+  const bool dots = route == Route::BlockDots && prepare_block_dots(product, scratch);
+  const int parts = parts_worth(product, threads);
+  // A range of columns is one run of memory only if the columns are runs.
+  const int64_t unit =
+      product.b.row_step == 1 ? 16 : round_up(ceil_div(product.columns, parts), kGroupValues);
+  claim_ranges(parts, product.columns, unit, [&](int64_t begin, int64_t end) {
+    const Product part = product.part(0, product.rows, begin, end - begin);
+    dots ? block_dots(part, scratch) : streamed_product(part);
+  });
 }
 
 // The result is cut into a rectangle for each thread. They share nothing, so need no barrier.
@@ -39,10 +79,7 @@ struct Share {
 };
 
 Share share_of(const Product& product, Route route, int threads) {
-  // Reading an element for packing or streaming takes about as long as so many multiply-adds.
-  constexpr int64_t kReadCost = 32;
-  const int64_t cost = product.work() + kReadCost / 4 * product.columns * product.depth;
-  const int64_t wanted = std::min<int64_t>(threads, cost / kProductGrain);
+  const int64_t wanted = parts_worth(product, threads);
   Share best{product.rows, product.columns};
   int64_t least = std::numeric_limits<int64_t>::max();
   const int64_t unit = route == Route::Blocked ? kWidestPanel : 16;
@@ -79,7 +116,27 @@ Product Product::part(int64_t row, int64_t row_count, int64_t column, int64_t co
                from(a, row, 0), from(b, 0, column), from(out, row, column)};
   if (addend) part.addend = from(*addend, row, column);
   if (bias) part.bias = from(*bias, row, column);
+  if (thin) part.thin = ThinTerm{thin->depth, from(thin->a, row, 0), from(thin->b, 0, column)};
+  if (packed_a) part.packed_a = from(*packed_a, row, 0);
+  part.precision = precision;
   return part;
+}
+
+Product Product::slab(int64_t first, int64_t count) const {
+  Product slab{rows, columns, count, from(a, 0, first), from(b, first, 0), out, out};
+  if (first == 0) {
+    slab.addend = addend;
+    slab.bias = bias;
+    slab.thin = thin;
+  }
+  slab.precision = precision;
+  return slab;
+}
+
+Product Product::thin_product() const {
+  Product product{rows, columns, thin->depth, thin->a, thin->b, out, out};
+  product.precision = precision;
+  return product;
 }
 
 Product Product::transposed() const {
@@ -90,12 +147,24 @@ Product Product::transposed() const {
                   kernels::transposed(a),
                   kernels::transposed(out)};
   if (addend) flipped.addend = kernels::transposed(*addend);
+  flipped.precision = precision;
   return flipped;
+}
+
+bool runs_in_integers(const Product& product) {
+  return route_of(normalized(product)) == Route::Integer;
 }
 
 int64_t native_gemm_scratch(int threads, const Product& given) {
   const Product product = normalized(given);
-  if (route_of(product) != Route::Blocked) return 0;
+  if (runs_apart(product)) {
+    return std::max(native_gemm_scratch(threads, main_term(product)),
+                    native_gemm_scratch(threads, product.thin_product()));
+  }
+  const Route route = route_of(product);
+  if (route == Route::Integer) return integer_scratch(product, threads);
+  if (route == Route::BlockDots) return block_dots_scratch(product);
+  if (route != Route::Blocked) return 0;
   const Share share = share_of(product, Route::Blocked, threads);
   return share.parts * share_scratch(product, share, threads);
 }
@@ -103,7 +172,14 @@ int64_t native_gemm_scratch(int threads, const Product& given) {
 void native_gemm(int threads, const Product& given, std::byte* scratch) {
   if (given.rows == 0 || given.columns == 0) return;
   const Product product = normalized(given);
+  if (runs_apart(product)) {
+    native_gemm(threads, main_term(product), scratch);
+    return native_gemm(threads, product.thin_product(), scratch);
+  }
   const Route route = route_of(product);
+  if (route == Route::Integer) return integer_product(product, threads, scratch);
+  if (route == Route::Streamed || route == Route::BlockDots)
+    return stream(product, route, threads, scratch);
   const Share share = share_of(product, route, threads);
   const int64_t across = ceil_div(product.columns, share.columns);
   const auto share_at = [&](int64_t index) {
@@ -112,9 +188,8 @@ void native_gemm(int threads, const Product& given, std::byte* scratch) {
     return product.part(i, std::min(share.rows, product.rows - i), j,
                         std::min(share.columns, product.columns - j));
   };
-  if (route != Route::Blocked) {
-    const auto compute = route == Route::Exact ? exact_product : streamed_product;
-    return run_parts(share.parts, [&](int part) { compute(share_at(part)); });
+  if (route == Route::Exact) {
+    return run_parts(share.parts, [&](int part) { exact_product(share_at(part)); });
   }
   const int64_t bytes = share.parts == 1 ? 0 : share_scratch(product, share, threads);
   const int64_t pieces = share.parts * blocked_pieces(share_at(0), threads);

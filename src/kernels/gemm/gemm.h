@@ -4,30 +4,16 @@
 #include <optional>
 
 #include "core/kernel_context.h"
-#include "kernels/support/convert.h"
+#include "kernels/gemm/factor.h"
 
 namespace wherry::kernels {
 
-// The part of a matrix that starts at this element. A scratch query's matrices have no data.
-inline Plane from(const Plane& x, int64_t row, int64_t column) {
-  const int64_t skipped = (row * x.row_step + column * x.column_step) * itemsize(x.dtype);
-  return {x.data == nullptr ? nullptr : x.data + skipped, x.dtype, x.row_step, x.column_step};
-}
-
-inline Plane transposed(const Plane& x) { return {x.data, x.dtype, x.column_step, x.row_step}; }
-
-template <class T>
-Plane row_major(T* data, int64_t row_step) {
-  return {reinterpret_cast<std::byte*>(data), kDTypeOf<T>, row_step, 1};
-}
-
-// The last two dimensions of x. One that is missing or of size 1 gets step 0, so it broadcasts.
-inline Plane plane_of(const View& x) {
-  const auto step = [&](int64_t dim) {
-    return x.ndim() >= -dim && x.shape[dim] != 1 ? x.strides[dim] : 0;
-  };
-  return {x.data, x.dtype, step(-2), step(-1)};
-}
+// A second product of little depth, such as LoRA's, which is added in the same pass.
+struct ThinTerm {
+  int64_t depth;
+  Plane a;
+  Plane b;
+};
 
 // out = a @ b + addend + bias. Sums are kept in a's working type, and the factors are rounded to
 // bfloat16 only if a is bfloat16. `out` has a step of 1, and may be the very addend.
@@ -36,19 +22,28 @@ struct Product {
   int64_t columns;
   int64_t depth;
   Plane a;
-  Plane b;
+  Factor b;
   Plane out;
   std::optional<Plane> addend;
-  std::optional<Plane> bias;  // One row for all. The columns of `out` must then have step 1.
+  std::optional<Plane> bias;      // One row for all. The columns of `out` must then have step 1.
+  std::optional<ThinTerm> thin;   // Only if a and out are float32, and out's columns have step 1.
+  std::optional<Plane> packed_a;  // The cells that pack_integer_rows() makes of a.
+  Precision precision = Precision::Highest;
 
   // A rectangle of the result.
   Product part(int64_t row, int64_t row_count, int64_t column, int64_t column_count) const;
+  // The terms from some range of the depth, added to `out` unless they are the first.
+  Product slab(int64_t first, int64_t count) const;
+  Product thin_product() const;  // The thin term, added to `out`.
   Product transposed() const;
   int64_t work() const { return rows * columns * depth; }
 };
 
 // Multiply-adds that are worth a thread.
 inline constexpr int64_t kProductGrain = int64_t{1} << 19;
+
+// Whether the product runs in 16-bit integers, given its precision and its sizes.
+bool runs_in_integers(const Product& product);
 
 // These take the threads and the scratch from the context, and may use oneDNN.
 int64_t gemm_scratch(const Context& ctx, const Product& product);

@@ -32,6 +32,7 @@ bool is_plain(const Plane& x, int64_t rows, int64_t columns) {
 }
 
 bool suits_library(const Product& p) {
+  if (p.b.is_quantized() || p.thin) return false;
   if (p.work() < kLeastWork || std::min({p.rows, p.columns, p.depth}) < kLeastSide) return false;
   const bool floats = p.a.dtype == DType::Float32 && p.b.dtype == DType::Float32;
   const bool pairs = p.a.dtype == DType::BFloat16;
@@ -55,8 +56,8 @@ class Slab {
   Slab(const Product& part, int threads, Scratch& scratch) : source_(part), read_(part) {
     if (part.b.dtype != part.a.dtype) {
       const bool by_rows = part.b.column_step == 1;
-      read_.b = {scratch.take<std::byte>(part.depth * part.columns * itemsize(part.a.dtype)),
-                 part.a.dtype, by_rows ? part.columns : 1, by_rows ? 1 : part.depth};
+      read_.b = Plane{scratch.take<std::byte>(part.depth * part.columns * itemsize(part.a.dtype)),
+                      part.a.dtype, by_rows ? part.columns : 1, by_rows ? 1 : part.depth};
     }
     if (part.bias) read_.bias = row_major(scratch.take<float>(part.columns), part.columns);
     a_ = desc_of(read_.a, part.rows, part.depth);
@@ -103,7 +104,7 @@ class Slab {
   onednn::Key key() const {
     onednn::Key key("matmul");
     key.add({read_.rows, read_.columns, read_.depth, read_.addend ? 1 : 0, read_.bias ? 1 : 0});
-    for (const Plane& x : {read_.a, read_.b, read_.out}) {
+    for (const Plane& x : {read_.a, Plane(read_.b), read_.out}) {
       key.add({static_cast<int64_t>(x.dtype), x.row_step, x.column_step});
     }
     return key;

@@ -1,11 +1,12 @@
-// matmul and linear, as Products.
+// The ops of matmul.yaml, as Products.
 #include "generated/kernels/matmul.h"
 
 #include <algorithm>
 #include <utility>
 
 #include "kernels/gemm/gemm.h"
-#include "kernels/support/parallel.h"
+#include "kernels/gemm/integer.h"
+#include "kernels/support/claim.h"
 #include "kernels/support/scratch.h"
 #include "schema/rules/row.h"
 
@@ -17,20 +18,35 @@ Plane rows_of(const View& x) { return {x.data, x.dtype, *rules::row_stride(x), x
 
 int64_t row_count(const View& x) { return x.shape.without(-1).product(); }
 
-Product linear_product(const View& x, const View& weight, const View& bias, const View& addend,
-                       const View& out) {
-  Product product{
-      row_count(x), weight.shape[0], weight.shape[1], rows_of(x), transposed(plane_of(weight)),
-      rows_of(out)};
+// `weight` has a row for each output.
+Product linear_product(const Context& ctx, const View& x, const Factor& weight, const View& bias,
+                       const View& addend, const View& out) {
+  Product product{row_count(x), out.shape[-1],      x.shape[-1],
+                  rows_of(x),   transposed(weight), rows_of(out)};
   if (addend) product.addend = rows_of(addend);
   if (bias) product.bias = plane_of(bias);
+  product.precision = ctx.precision;
+  return product;
+}
+
+Factor weight_of(const View& weight, int64_t type, bool is_transposed) {
+  if (type == 0) return plane_of(weight);
+  const Factor rows = quantized_rows(weight, type);
+  return is_transposed ? transposed(rows) : rows;
+}
+
+Product with_shared_work(Product product, const View& thin_x, const View& thin_weight,
+                         const View& packed_x) {
+  if (thin_x)
+    product.thin = ThinTerm{thin_x.shape[-1], rows_of(thin_x), transposed(plane_of(thin_weight))};
+  if (packed_x) product.packed_a = rows_of(packed_x);
   return product;
 }
 
 // The products of a matmul, one for each index of its batch dimensions.
 class Batch {
  public:
-  Batch(const View& a, const View& b, const View& addend, const View& out)
+  Batch(const Context& ctx, const View& a, const View& b, const View& addend, const View& out)
       : a_(a),
         b_(b),
         addend_(addend),
@@ -38,6 +54,7 @@ class Batch {
         first_{out.shape[-2], out.shape[-1], a.shape[-1], plane_of(a), plane_of(b), plane_of(out)},
         count_(out.shape.first(out.ndim() - 2).product()) {
     if (addend) first_.addend = plane_of(addend);
+    first_.precision = ctx.precision;
     if (count_ > 1 && folds()) {
       first_.rows *= std::exchange(count_, 1);
       first_.a = rows_of(a);
@@ -58,8 +75,9 @@ class Batch {
       return;
     }
     const int64_t bytes = native_gemm_scratch(1, first_);
-    parallel_parts(ctx, count_, grain(), [&](int part, int64_t begin, int64_t end) {
-      for (int64_t index = begin; index < end; ++index) {
+    const int64_t each = grain();
+    claim_items(parts_for(ctx, count_, each), ceil_div(count_, each), [&](int part, int64_t item) {
+      for (int64_t index = item * each; index < std::min(count_, (item + 1) * each); ++index) {
         native_gemm(1, at(index), ctx.scratch.data() + part * bytes);
       }
     });
@@ -122,11 +140,11 @@ Product column_sums(const View& x, const View& out) {
 
 int64_t matmul_scratch(const Context& ctx, const View& a, const View& b, const View& addend,
                        const View& out) {
-  return Batch(a, b, addend, out).scratch_bytes(ctx);
+  return Batch(ctx, a, b, addend, out).scratch_bytes(ctx);
 }
 
 void matmul(const Context& ctx, const View& a, const View& b, const View& addend, const View& out) {
-  Batch(a, b, addend, out).run(ctx);
+  Batch(ctx, a, b, addend, out).run(ctx);
 }
 
 int64_t matmul_as_scratch(const Context& ctx, const View& a, const View& b, const View& addend,
@@ -141,12 +159,59 @@ void matmul_as(const Context& ctx, const View& a, const View& b, const View& add
 
 int64_t linear_scratch(const Context& ctx, const View& x, const View& weight, const View& bias,
                        const View& addend, const View& out) {
-  return gemm_scratch(ctx, linear_product(x, weight, bias, addend, out));
+  return gemm_scratch(ctx, linear_product(ctx, x, plane_of(weight), bias, addend, out));
 }
 
 void linear(const Context& ctx, const View& x, const View& weight, const View& bias,
             const View& addend, const View& out) {
-  gemm(ctx, linear_product(x, weight, bias, addend, out));
+  gemm(ctx, linear_product(ctx, x, plane_of(weight), bias, addend, out));
+}
+
+int64_t quantized_linear_scratch(const Context& ctx, const View& x, const View& blocks,
+                                 int64_t type, const View& bias, const View& addend,
+                                 const View& out) {
+  return fused_linear_scratch(ctx, x, blocks, bias, addend, {}, {}, {}, type, false, out);
+}
+
+void quantized_linear(const Context& ctx, const View& x, const View& blocks, int64_t type,
+                      const View& bias, const View& addend, const View& out) {
+  fused_linear(ctx, x, blocks, bias, addend, {}, {}, {}, type, false, out);
+}
+
+int64_t quantized_matmul_scratch(const Context& ctx, const View& x, const View& blocks,
+                                 int64_t type, const View& addend, const View& out) {
+  return fused_linear_scratch(ctx, x, blocks, {}, addend, {}, {}, {}, type, true, out);
+}
+
+void quantized_matmul(const Context& ctx, const View& x, const View& blocks, int64_t type,
+                      const View& addend, const View& out) {
+  fused_linear(ctx, x, blocks, {}, addend, {}, {}, {}, type, true, out);
+}
+
+void integer_rows(const Context& ctx, const View& x, const View& out) {
+  const int64_t rows = row_count(x);
+  claim_ranges(parts_for(ctx, rows, grain_for(x.shape[-1])), rows, kPackedAcross,
+               [&](int64_t begin, int64_t end) {
+                 pack_integer_rows(from(rows_of(x), begin, 0), end - begin, x.shape[-1],
+                                   from(rows_of(out), begin, 0));
+               });
+}
+
+int64_t fused_linear_scratch(const Context& ctx, const View& x, const View& weight,
+                             const View& bias, const View& addend, const View& thin_x,
+                             const View& thin_weight, const View& packed_x, int64_t type,
+                             bool transposed, const View& out) {
+  const Product main =
+      linear_product(ctx, x, weight_of(weight, type, transposed), bias, addend, out);
+  return gemm_scratch(ctx, with_shared_work(main, thin_x, thin_weight, packed_x));
+}
+
+void fused_linear(const Context& ctx, const View& x, const View& weight, const View& bias,
+                  const View& addend, const View& thin_x, const View& thin_weight,
+                  const View& packed_x, int64_t type, bool transposed, const View& out) {
+  const Product main =
+      linear_product(ctx, x, weight_of(weight, type, transposed), bias, addend, out);
+  gemm(ctx, with_shared_work(main, thin_x, thin_weight, packed_x));
 }
 
 int64_t column_sum_scratch(const Context& ctx, const View& x, const View& out) {

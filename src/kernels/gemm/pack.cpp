@@ -3,7 +3,6 @@
 #include <array>
 #include <cstring>
 
-#include "kernels/gemm/gemm.h"
 #include "kernels/gemm/tiles.h"
 #include "kernels/support/parallel.h"
 
@@ -12,7 +11,7 @@
 #define HWY_TARGET_INCLUDE "kernels/gemm/pack.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/support/simd-inl.h"
+#include "kernels/gemm/cells-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace wherry::kernels::HWY_NAMESPACE {
@@ -27,12 +26,13 @@ void prefetch(const std::byte* data, int64_t bytes) {
 }
 
 // Row `k` of cells, of a matrix that has `depth` rows of elements: its own memory, or `buffer`.
-const float* cell_row(const Plane& x, int64_t k, int64_t depth, int64_t count, Cell cell,
+const float* cell_row(const Factor& x, int64_t k, int64_t depth, int64_t count, Cell cell,
                       float* buffer) {
   if (cell == Cell::Float) {
-    const std::byte* row = from(x, k, 0).data;
-    if (x.dtype == DType::Float32 && x.column_step == 1) return reinterpret_cast<const float*>(row);
-    convert(row, x.dtype, x.column_step, buffer, DType::Float32, 1, count);
+    const Factor row = from(x, k, 0);
+    if (x.dtype == DType::Float32 && x.column_step == 1)
+      return reinterpret_cast<const float*>(row.data);
+    read_row(row, count, buffer);
     return buffer;
   }
   BFloat16 rounded[2][kChunk];
@@ -40,11 +40,11 @@ const float* cell_row(const Plane& x, int64_t k, int64_t depth, int64_t count, C
   for (int64_t half = 0; half < 2; ++half) {
     if (2 * k + half == depth) {
       std::fill_n(rounded[half], count, BFloat16(0));
-    } else if (const Plane row = from(x, 2 * k + half, 0);
+    } else if (const Factor row = from(x, 2 * k + half, 0);
                x.dtype == DType::BFloat16 && x.column_step == 1) {
       rows[half] = reinterpret_cast<const BFloat16*>(row.data);
     } else {
-      convert(row.data, x.dtype, x.column_step, rounded[half], DType::BFloat16, 1, count);
+      read_row(row, count, rounded[half], DType::BFloat16);
     }
   }
   const hn::RebindToUnsigned<FloatTag> words;
@@ -56,8 +56,8 @@ const float* cell_row(const Plane& x, int64_t k, int64_t depth, int64_t count, C
 }
 
 // Rows far apart defeat the hardware's prefetcher.
-void prefetch_cell_row(const Plane& x, int64_t k, int64_t depth, int64_t count, Cell cell) {
-  if (x.column_step != 1) return;
+void prefetch_cell_row(const Factor& x, int64_t k, int64_t depth, int64_t count, Cell cell) {
+  if (x.column_step != 1 || x.is_quantized()) return;
   const int64_t end = std::min(depth, (k + 1) * elements_in(cell));
   for (int64_t row = k * elements_in(cell); row < end; ++row) {
     prefetch(from(x, row, 0).data, count * itemsize(x.dtype));
@@ -88,7 +88,7 @@ void copy_runs(const Plane& b, int64_t depth, int64_t columns, const Panels& to)
   }
 }
 
-void copy_panels(const Plane& b, int64_t depth, int64_t columns, Cell cell, const Panels& to) {
+void copy_panels(const Factor& b, int64_t depth, int64_t columns, Cell cell, const Panels& to) {
   constexpr int64_t kAhead = 4;
   const int64_t width = panel_width();
   HWY_ALIGN float buffer[kChunk];
@@ -106,51 +106,8 @@ void copy_panels(const Plane& b, int64_t depth, int64_t columns, Cell cell, cons
   }
 }
 
-#if HWY_TARGET != HWY_SCALAR
-// Four cells from each of rows 0, 4, 8 and so on.
-template <class Tag>
-HWY_INLINE hn::Vec<Tag> load_quads(Tag tag, const std::byte* data, int64_t row_bytes) {
-  if constexpr (hn::MaxLanes(tag) == 4) {
-    const hn::Repartition<uint8_t, Tag> bytes;  // Pairs need not be aligned as floats are.
-    return hn::BitCast(tag, hn::LoadU(bytes, reinterpret_cast<const uint8_t*>(data)));
-  } else {
-    const hn::Half<Tag> half;
-    return hn::Combine(tag, load_quads(half, data + hn::Lanes(half) * row_bytes, row_bytes),
-                       load_quads(half, data, row_bytes));
-  }
-}
-#endif
-
-// kLanes rows of `cells` cells become `cells` vectors.
-void transpose_rows(const std::byte* rows, int64_t row_bytes, int64_t cells, float* to,
-                    int64_t step) {
-  int64_t k = 0;
-#if HWY_TARGET != HWY_SCALAR
-  for (; k + 4 <= cells; k += 4) {
-    const std::byte* at = rows + k * kCellBytes;
-    const Floats r0 = load_quads(kFloats, at, row_bytes);
-    const Floats r1 = load_quads(kFloats, at + row_bytes, row_bytes);
-    const Floats r2 = load_quads(kFloats, at + 2 * row_bytes, row_bytes);
-    const Floats r3 = load_quads(kFloats, at + 3 * row_bytes, row_bytes);
-    const Floats even_low = hn::InterleaveLower(kFloats, r0, r2);
-    const Floats odd_low = hn::InterleaveLower(kFloats, r1, r3);
-    const Floats even_high = hn::InterleaveUpper(kFloats, r0, r2);
-    const Floats odd_high = hn::InterleaveUpper(kFloats, r1, r3);
-    store(hn::InterleaveLower(kFloats, even_low, odd_low), to + k * step);
-    store(hn::InterleaveUpper(kFloats, even_low, odd_low), to + (k + 1) * step);
-    store(hn::InterleaveLower(kFloats, even_high, odd_high), to + (k + 2) * step);
-    store(hn::InterleaveUpper(kFloats, even_high, odd_high), to + (k + 3) * step);
-  }
-#endif
-  for (; k < cells; ++k) {
-    for (int64_t row = 0; row < kLanes; ++row) {
-      std::memcpy(to + k * step + row, rows + row * row_bytes + k * kCellBytes, kCellBytes);
-    }
-  }
-}
-
 // One vector's worth of columns that cannot be transposed where they lie.
-void convert_and_transpose(const Plane& b, int64_t depth, int64_t columns, Cell cell, float* to,
+void convert_and_transpose(const Factor& b, int64_t depth, int64_t columns, Cell cell, float* to,
                            int64_t step) {
   HWY_ALIGN float buffer[kLanes][kChunk];
   const int64_t per_cell = elements_in(cell);
@@ -159,7 +116,7 @@ void convert_and_transpose(const Plane& b, int64_t depth, int64_t columns, Cell 
     const int64_t cells = ceil_div(count, per_cell);
     for (int64_t j = 0; j < columns; ++j) {
       buffer[j][cells - 1] = 0;
-      convert(from(b, first, j).data, b.dtype, b.row_step, buffer[j], dtype_of(cell), 1, count);
+      read_row(transposed(from(b, first, j)), count, buffer[j], dtype_of(cell));
     }
     for (int64_t j = columns; j < kLanes; ++j) std::fill_n(buffer[j], cells, 0.F);
     transpose_rows(reinterpret_cast<const std::byte*>(buffer), sizeof(buffer[0]), cells,
@@ -167,7 +124,8 @@ void convert_and_transpose(const Plane& b, int64_t depth, int64_t columns, Cell 
   }
 }
 
-void transpose_panels(const Plane& b, int64_t depth, int64_t columns, Cell cell, const Panels& to) {
+void transpose_panels(const Factor& b, int64_t depth, int64_t columns, Cell cell,
+                      const Panels& to) {
   const int64_t width = panel_width();
   const bool in_cells = b.dtype == dtype_of(cell) && b.row_step == 1;
   for (int64_t j = 0; j < columns; j += kLanes) {
@@ -184,7 +142,7 @@ void transpose_panels(const Plane& b, int64_t depth, int64_t columns, Cell cell,
 
 }  // namespace
 
-void pack_right(const Plane& b, int64_t depth, int64_t columns, Cell cell, const Panels& to) {
+void pack_right(const Factor& b, int64_t depth, int64_t columns, Cell cell, const Panels& to) {
   if (columns > 0 && cell == Cell::Float && b.column_step == 1) {
     if (b.dtype == DType::Float32) return copy_runs<float>(b, depth, columns, to);
     if (b.dtype == DType::BFloat16) return copy_runs<BFloat16>(b, depth, columns, to);
@@ -239,7 +197,7 @@ int64_t strip_bytes(int64_t cells) {
 
 }  // namespace
 
-void pack_panels(const Plane& b, int64_t depth, int64_t columns, Cell cell, const Panels& to) {
+void pack_panels(const Factor& b, int64_t depth, int64_t columns, Cell cell, const Panels& to) {
   WHERRY_SIMD(pack_right)(b, depth, columns, cell, to);
 }
 

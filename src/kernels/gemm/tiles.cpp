@@ -12,15 +12,12 @@
 #define HWY_TARGET_INCLUDE "kernels/gemm/tiles.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/support/simd-inl.h"
+#include "kernels/gemm/cells-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace wherry::kernels::HWY_NAMESPACE {
 namespace {
 
-// Six rows of sums, one row of b and one cell of a fill the registers: 32, or 16.
-constexpr int kVectors = HWY_TARGET == HWY_AVX3 ? 4 : 2;
-constexpr int64_t kPanel = kVectors * kLanes;
 constexpr int64_t kLine = 64;
 constexpr int kStepsPerFetch = 4;
 
@@ -125,7 +122,7 @@ HWY_NOINLINE void multiply_tile(const Block& block, const Tile& tile) {
 // A whole tile of packed panels. The fetches' lines add up to depth / kStepsPerFetch.
 template <Cell kCell, int64_t kDepthStep>
 HWY_NOINLINE void multiply_and_fetch(const Block& block, const Tile& tile, const Fetch* fetch) {
-  Sums<kCell, kStripRows, kVectors> sums(tile.bias);
+  Sums<kCell, kStripRows, kPanelVectors> sums(tile.bias);
   const int64_t row_step = kDepthStep == kCellBytes ? block.a.row_step : kCellBytes;
   const std::byte* a = tile.a;
   const float* b = tile.b;
@@ -149,14 +146,15 @@ HWY_NOINLINE void multiply_and_fetch(const Block& block, const Tile& tile, const
 
 template <Cell kCell, size_t... kIndex>
 constexpr auto tile_table(std::index_sequence<kIndex...> /*all*/) {
-  return std::array{multiply_tile<kCell, kIndex / kVectors + 1, kIndex % kVectors + 1>...};
+  return std::array{
+      multiply_tile<kCell, kIndex / kPanelVectors + 1, kIndex % kPanelVectors + 1>...};
 }
 
 template <Cell kCell>
 void multiply_any(const Block& block, const Tile& tile, int64_t rows, int64_t columns) {
   static constexpr auto kTable =
-      tile_table<kCell>(std::make_index_sequence<kStripRows * kVectors>());
-  const auto function = kTable[(rows - 1) * kVectors + (columns - 1) / kLanes];
+      tile_table<kCell>(std::make_index_sequence<kStripRows * kPanelVectors>());
+  const auto function = kTable[(rows - 1) * kPanelVectors + (columns - 1) / kLanes];
   if (columns % kLanes == 0) return function(block, tile);
 
   // Tiles store whole vectors, so one whose last vector is short works in a buffer.

@@ -4,7 +4,7 @@
 // depth, which AVX-512 BF16 multiplies and adds in one instruction.
 #pragma once
 
-#include "kernels/support/convert.h"
+#include "kernels/gemm/factor.h"
 
 namespace wherry::kernels {
 
@@ -63,7 +63,7 @@ struct Block {
 void multiply(const Block& block);
 
 // Here `depth` counts elements. The last vector of each row is filled up with zeros.
-void pack_panels(const Plane& b, int64_t depth, int64_t columns, Cell cell, const Panels& to);
+void pack_panels(const Factor& b, int64_t depth, int64_t columns, Cell cell, const Panels& to);
 
 int64_t packed_strips_bytes(int64_t rows, int64_t cells);
 Strips pack_strips(const Plane& a, int64_t rows, int64_t depth, Cell cell, std::byte* to);
