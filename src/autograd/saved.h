@@ -25,6 +25,8 @@ class Saved {
              bool is_last_use);
 
  private:
+  // Shared by all that save one storage. When the last has gone, the storage is no longer "saved".
+  std::shared_ptr<const void> claim_;
   std::shared_ptr<Storage> storage_;
   std::function<Tensor()> unpack_;
   uint64_t version_ = 0;

@@ -5,6 +5,7 @@
 
 #include "profiler/trace_writer.h"
 #include "python/bindings.h"
+#include "python/holders.h"
 
 namespace wherry::python {
 namespace {
@@ -15,6 +16,17 @@ using profiler::TraceWriter;
 void start(bool record_shapes, bool profile_memory, bool with_flops, int64_t buffer_bytes, int rank,
            int64_t first_step) {
   profiler::start({record_shapes, profile_memory, with_flops, buffer_bytes, rank}, first_step);
+}
+
+void step() {
+  name_holders();
+  profiler::step();
+}
+
+Result stop() {
+  name_holders();
+  forget_views();
+  return profiler::stop();
 }
 
 // Names from C++ need not be UTF-8.
@@ -32,8 +44,8 @@ const Binder binder([](nb::module_& m) {
       .def("next", next_text);
   m.attr("TRACE_VERSION") = profiler::kTraceVersion;
   m.def("profiler_start", start);
-  m.def("profiler_step", profiler::step);
-  m.def("profiler_stop", profiler::stop);
+  m.def("profiler_step", step);
+  m.def("profiler_stop", stop);
   m.def("profiler_clock", trace::now);
   m.def("profiler_annotate", profiler::annotate);
 });

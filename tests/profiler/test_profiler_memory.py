@@ -125,3 +125,24 @@ def test_a_budget_counts_the_buffers_for_the_step_about_to_run():
         wherry.to_static(chain).plan()
     (own,) = (row.bytes for row in profiler.peak() if row.op == "profiler")
     assert own >= 2000 * 512
+
+
+@pytest.mark.parametrize("static", [False, True])
+def test_a_slice_that_the_program_keeps_is_named_as_the_holder(static):
+    layer, x, kept = wherry.nn.Linear(8, 100), wherry.randn(50, 8), []
+
+    def step():
+        hidden = layer(x)
+        hidden.sin().sum().backward()
+        line = next_line()
+        kept.append(hidden.detach()[0])
+        return line
+
+    with Profiler() as profiler:
+        for _ in range(5):
+            line = (wherry.to_static(step) if static else step)()
+            profiler.step()
+    (growth,) = profiler.growth()
+    assert (growth.bytes_per_step, growth.role, growth.saved_for) == (50 * 400, "activation", "")
+    assert growth.held_by.startswith("select at") and growth.held_by.endswith(line)
+    assert growth.held_by in str(growth) and growth.held_by in str(profiler.peak())

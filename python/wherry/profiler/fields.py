@@ -38,7 +38,7 @@ def identity(args: Any, roles: tuple[str, ...] = TENSOR_ROLES) -> dict[str, Any]
         "op": "Op",
         "module": "Module",
         "source": "Source",
-        "saved_for": "Saved for",
+        "held_by" if args["Role"] == "activation" else "saved_for": "Saved for",
     }
     return {field: text(args.get(key, "")) for field, key in keys.items()}
 

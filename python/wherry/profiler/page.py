@@ -32,7 +32,15 @@ def _packed(values: array[float] | array[int]) -> str:
 
 
 def _tensor(row: Row) -> list[object]:
-    return [row.bytes, row.role, row.saved_for, row.op, row.type, row.module, row.source]
+    return [
+        row.bytes,
+        row.role,
+        row.saved_for or row.held_by,
+        row.op,
+        row.type,
+        row.module,
+        row.source,
+    ]
 
 
 def _timings(groups: Mapping[tuple[str, str], Times]) -> dict[str, object]:

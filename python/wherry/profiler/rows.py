@@ -35,6 +35,7 @@ class Row:
     dtype: str = ""
     saved_for: str = ""  # The op whose backward keeps the tensor.
     count: int = 1
+    held_by: str = ""  # The view in the program that keeps an activation, and its line.
 
     @property
     def is_tensor(self) -> bool:
@@ -87,12 +88,19 @@ class Rows(list[Row]):
             shown.append(Row(sum(row.bytes for row in left), f"({len(left):,} more rows)"))
         shown += [row for row in self if not row.is_tensor]
         return table(
-            (">size", ">tensors", "role", "saved for", "op", "type", "module", "source"),
+            (">size", ">tensors", "role", "saved for or held by", "op", "type", "module", "source"),
             [
                 (
                     format_size(row.bytes),
                     row.count if row.count > 1 else "",
-                    *(row.role, row.saved_for, row.op, row.type, row.module, row.source),
+                    *(
+                        row.role,
+                        row.saved_for or row.held_by,
+                        row.op,
+                        row.type,
+                        row.module,
+                        row.source,
+                    ),
                 )
                 for row in [*shown, Row(self.total, "total")]
             ],
@@ -113,7 +121,8 @@ class Growth:
     op: str
     module: str
     source: str
-    saved_for: str
+    saved_for: str = ""
+    held_by: str = ""
 
     @property
     def bytes_per_step(self) -> int:
@@ -121,6 +130,8 @@ class Growth:
 
     def __str__(self) -> str:
         what = f"saved for the backward of {self.saved_for}" if self.saved_for else self.role
+        if self.held_by:
+            what = f"kept whole by the view from {self.held_by}"
         made = [f"{word} {name}" for word, name in (("by", self.op), ("in", self.module)) if name]
         return printable(
             f"{format_size(self.bytes_per_step)} a step ({self.count:,} more tensors in "
