@@ -21,6 +21,9 @@ OPTIMIZERS = [
     "Adagrad(p, 0.1)",
     "Adagrad(p, 0.1, 0.2, 0.1, 0.3)",
     "Adafactor(p, 0.6, weight_decay=0.1)",
+    "NAdam(p, 0.01, weight_decay=0.1, momentum_decay=0.5)",
+    "ASGD(p, 0.1, 0.1, t0=2, weight_decay=0.1)",
+    "Rprop(p, 0.2, maximize=False)",
 ]
 
 
@@ -113,3 +116,37 @@ def test_a_users_own_optimizer_gets_hooks_and_groups():
 def test_bad_settings(source):
     with pytest.raises(ValueError):
         optimizer_for(wherry, network(wherry), source)
+
+
+@pytest.mark.parametrize("settings", [{}, {"nesterov": False, "adjust_lr_fn": "match_rms_adamw"}])
+def test_muon_matches_pytorch(settings):
+    torch.manual_seed(0)
+    models = network(wherry), network(torch)
+    copy_state(*models)
+    for T, model in zip((wherry, torch), models):
+        optimizer = T.optim.Muon([model[0].weight, model[2].weight], 0.05, **settings)
+        for _ in range(3):
+            stepper(T, model, optimizer)()
+    for ours, theirs in zip(*(model.parameters() for model in models)):
+        assert ours.flatten().tolist() == pytest.approx(theirs.flatten().tolist(), abs=3e-3)
+
+
+@pytest.mark.parametrize("settings", [{"lr": 0.3}, {"line_search_fn": "strong_wolfe"}])
+def test_lbfgs_visits_the_points_that_pytorchs_does(settings):
+    def visited(T):
+        x = T.tensor([-1.2, 1.0, 0.5], dtype=T.float64, requires_grad=True)
+        optimizer, losses = T.optim.LBFGS([x], max_iter=8, history_size=4, **settings), []
+
+        def rosenbrock():
+            optimizer.zero_grad()
+            loss = (100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2).sum()
+            loss.backward()
+            losses.append(loss.item())
+            return loss
+
+        for _ in range(3):
+            optimizer.step(rosenbrock)
+            optimizer.load_state_dict(optimizer.state_dict())
+        return losses
+
+    assert visited(wherry) == pytest.approx(visited(torch), rel=1e-6)

@@ -94,3 +94,48 @@ class RAdam(_Moments):
         mean = state["exp_avg"] / (1 - first**step)
         direction: Tensor = mean * wherry.where(length > 5, adapted, 1.0)
         return direction
+
+
+class NAdam(_Moments):
+    """Adam with Nesterov's momentum, which rises over the first steps."""
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 2e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        momentum_decay: float = 4e-3,
+        decoupled_weight_decay: bool = False,
+        *,
+        foreach: bool | None = None,
+        maximize: bool = False,
+        capturable: bool = False,
+        differentiable: bool = False,
+    ) -> None:
+        defaults = {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay}
+        flags = {"maximize": maximize, "capturable": capturable, "differentiable": differentiable}
+        flags["decoupled_weight_decay"] = decoupled_weight_decay
+        super().__init__(
+            params, {**defaults, **flags, "momentum_decay": momentum_decay, "foreach": foreach}
+        )
+
+    def _check_group(self, group: Group) -> None:
+        super()._check_group(group)
+        check_settings(group, "momentum_decay")
+
+    def _new_state(self, param: Tensor, group: Group) -> State:
+        return super()._new_state(param, group) | {"mu_product": zeros_like(param)["step"]}
+
+    def _direction(self, grad: Tensor, step: Tensor, state: State, group: Group) -> Tensor:
+        first, second = group["betas"]
+        now, following = (
+            first * (1 - 0.5 * 0.96 ** (at * group["momentum_decay"])) for at in (step, step + 1)
+        )
+        product = state["mu_product"].masked_fill_(step == 1, 1).mul_(now.float())
+        squares = state["exp_avg_sq"].mul_(second).addcmul_(grad, grad, value=1 - second)
+        ahead = state["exp_avg"] * (following / (1 - product * following))
+        ahead = ahead + grad * ((1 - now) / (1 - product))
+        direction: Tensor = ahead / ((squares / (1 - second**step)).sqrt() + group["eps"])
+        return direction

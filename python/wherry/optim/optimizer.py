@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from wherry import _C
-from wherry._tensor import Tensor
+from wherry._tensor import Tensor, foreign
 from wherry.autograd import enable_grad, no_grad
 from wherry.optim._copies import Copies, Unread
 from wherry.utils.hooks import RemovableHandle, add_hook
@@ -190,7 +190,7 @@ class Optimizer:
                 f"and the optimizer has groups of sizes {sizes}"
             )
         copies = Copies()
-        unclaimed = dict(state_dict["state"])
+        unclaimed = foreign.adopted(dict(state_dict["state"]))
         state: dict[Any, State] = {}
         groups = []
         for group, saved in zip(self.param_groups, state_dict["param_groups"]):
