@@ -158,11 +158,12 @@ def test_all_that_is_unsupported_is_listed_at_once_with_its_modules():
         backward = staticmethod(lambda ctx, grad: -grad)
 
     module = nn.Sequential(
-        Calls(lambda self, x: torch.linalg.inv(x)), Calls(lambda self, x: Reversed.apply(x).i0())
+        Calls(lambda self, x: torch.linalg.eigh(x)[1]),
+        Calls(lambda self, x: Reversed.apply(x).i0()),
     )
     with pytest.raises(NotImplementedError) as raised:
         wherry.from_torch(module)(wherry.eye(3))
-    for line in ("aten.linalg_inv.default, in 0", "aten.i0.default, in 1", "backward of Reversed"):
+    for line in ("aten.linalg_eigh.default, in 0", "aten.i0.default, in 1", "backward of Reversed"):
         assert line in str(raised.value)
     with pytest.raises(TypeError, match="torch.nn.Module"):
         wherry.from_torch(wherry.nn.ReLU())
@@ -211,3 +212,37 @@ def test_a_saved_model_trains_in_a_process_without_pytorch(tmp_path, run_python)
         trained(x=wherry.ones(2, 2, 3))
     with pytest.raises(ValueError, match="not a converted model"):
         wherry.interop.load(tmp_path / "batches")
+
+
+class Routed(nn.Module):
+    """Sends rows to experts in a loop that only values can decide, and counts its calls."""
+
+    def __init__(self):
+        super().__init__()
+        self.gate, self.norm = nn.Linear(3, 3), nn.BatchNorm1d(3)
+        self.experts = nn.ModuleList(nn.Linear(3, 3) for _ in range(3))
+        self.register_buffer("calls", torch.zeros(()))
+
+    def forward(self, x):
+        self.calls = self.calls + 1
+        self.last = x = self.norm(x)
+        weights, choices = self.gate(x).softmax(-1).max(-1)
+        with torch.no_grad():
+            scale = x.abs().mean()
+        result = torch.zeros_like(x)
+        for expert in choices.unique().tolist():
+            (rows,) = torch.where(choices == expert)
+            part = self.experts[expert](x[rows]) * weights[rows].unsqueeze_(1)
+            result.index_add_(0, rows, part)
+        return result / scale if scale > 0.1 else result
+
+
+def test_a_module_that_branches_on_values_runs_its_own_code(tmp_path):
+    torch.manual_seed(0)
+    original = Routed()
+    model = check_training(
+        original, lambda size: {"x": torch.randn(size, 3)}, lambda y: y.square().mean(), lambda y: y
+    )
+    assert model.calls.item() == 6 and not hasattr(original, "last")
+    with pytest.raises(wherry.interop.UntraceableError, match="only beside PyTorch"):
+        model.save(tmp_path / "model.wherry")

@@ -12,7 +12,7 @@ from wherry._io.tensor_file import row_blocks
 from wherry._tensor import Tensor
 from wherry._tensor.functions import exchange
 from wherry.interop import mirror, program, structure
-from wherry.interop.program import Call, Program
+from wherry.interop.program import Call, Program, UntraceableError
 
 FORMAT = "wherry.interop.Converted"
 VERSION = 1
@@ -24,11 +24,7 @@ def _is_array(value: object) -> bool:
 
 
 def _as_tensor(value: Any) -> Tensor:
-    if isinstance(value, Tensor):
-        return value
-    if getattr(value, "requires_grad", False):
-        raise ValueError("from_torch: no gradient can reach a PyTorch tensor; pass a wherry tensor")
-    return exchange.from_dlpack(value)
+    return value if isinstance(value, Tensor) else exchange.from_dlpack(value)
 
 
 class Converted(mirror.Container):
@@ -41,6 +37,7 @@ class Converted(mirror.Container):
         mirror.build(self, modules, tensors)
         self._original = original
         self._programs: list[Program] = []
+        self._untraceable: list[tuple[Call, str]] = []
 
     def _state(self, path: str) -> Tensor:
         *owners, name = path.split(".")
@@ -62,26 +59,45 @@ class Converted(mirror.Container):
             )
         from wherry.interop import tracing
 
-        self._programs.append(tracing.trace(self._original, call, sizes))
+        for known_call, reason in self._untraceable:
+            if known_call == call:
+                raise UntraceableError(reason)
+        try:
+            self._programs.append(tracing.trace(self._original, call, sizes))
+        except UntraceableError as error:
+            self._untraceable = [*self._untraceable[-MAX_PROGRAMS:], (call, str(error))]
+            raise
         del self._programs[:-MAX_PROGRAMS]
         return self._programs[-1]
 
-    def _prepare(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> tuple[Program, list[Tensor]]:
+    def _prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Call, list[Tensor]]:
         leaves: list[Any] = []
         outline = structure.flatten((args, dict(sorted(kwargs.items()))), _is_array, leaves)
         tensors = [_as_tensor(leaf) for leaf in leaves]
         dtypes, training = [x.dtype.name for x in tensors], [m.training for m in self.modules()]
         call = Call(arguments=outline, dtypes=dtypes, training=training)
-        return self._program(call, [list(x.shape) for x in tensors]), tensors
+        return call, tensors
 
     def trace(self, *args: Any, **kwargs: Any) -> None:
         """Does the tracing that this call would need, and computes nothing."""
-        self._prepare(args, kwargs)
+        call, tensors = self._prepare(args, kwargs)
+        self._program(call, [list(x.shape) for x in tensors])
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
-        found, tensors = self._prepare(args, kwargs)
+        call, tensors = self._prepare(args, kwargs)
+        try:
+            found = self._program(call, [list(x.shape) for x in tensors])
+        except UntraceableError:
+            found = None
+        if found is None:
+            from wherry.interop import live
+
+            try:
+                return live.run(self._original, self._state, call, tensors)
+            except Exception:
+                # The call itself was wrong, so the next one deserves its own try at tracing.
+                self._untraceable = [known for known in self._untraceable if known[0] != call]
+                raise
         path = self._dotted_path() if _C.origins_wanted() else None
         outputs = program.run(found["graph"], self._state, path, *tensors)
         return structure.unflatten(found["result"], iter(outputs))
@@ -117,12 +133,19 @@ class Converted(mirror.Container):
                     # Not every model has every variant. Calling a missing one says what to do.
                     with contextlib.suppress(Exception):
                         self._program({**known["call"], "training": training}, sizes)
+                    self._untraceable.clear()
 
     def save(self, path: serialization.File, *, variants: bool = True) -> None:
         """Writes the state and the traces. `wherry.interop.load` reads them without PyTorch.
 
         With `variants`, each call so far is first traced in the other mode and for a batch of one.
         """
+        if self._untraceable:
+            reason = self._untraceable[0][1].partition("\n")[0]
+            raise UntraceableError(
+                f"save: this model runs only beside PyTorch, since {reason}\n"
+                "Save its state_dict() with wherry.save, or call write_back()."
+            )
         if not self._programs:
             raise RuntimeError("save: nothing is traced yet; call the model, or its trace(), first")
         if variants and self._original is not None:

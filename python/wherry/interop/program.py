@@ -18,6 +18,10 @@ from wherry.interop.structure import Outline
 DTYPES = {dtype.name: dtype for dtype in vars(_C).values() if isinstance(dtype, _C.dtype)}
 
 
+class UntraceableError(RuntimeError):
+    """The module can run only through its own Python code, so with PyTorch at hand."""
+
+
 class Node(TypedDict):
     op: str
     args: list[Any]

@@ -16,8 +16,8 @@ from typing import Any
 from wherry import _C, _ops, amp, autograd, linalg, special
 from wherry._tensor import Tensor
 from wherry._tensor import functions as _functions
-from wherry._tensor.functions import _indexing
-from wherry.interop import layers, recurrent
+from wherry._tensor.functions import _indexing, counting
+from wherry.interop import experts, layers, recurrent
 
 Function = Callable[..., Any]
 
@@ -63,6 +63,13 @@ def _index_put_(
     return x
 
 
+def _unique(function: Function) -> Function:
+    """ATen gives the inverse and the counts whether or not they are asked for."""
+    return lambda x, return_inverse=False, return_counts=False, dim=None: function(
+        x, return_inverse=True, return_counts=True, dim=dim
+    )
+
+
 def _require(holds: Any, message: str) -> None:
     if not holds:
         raise RuntimeError(f"from_torch: a condition that tracing relied on fails: {message}")
@@ -103,6 +110,11 @@ def _adapted() -> dict[str, Function]:
         "rsub.Scalar": lambda x, other, alpha=1: _ops.sub(other, x, alpha),
         "unsafe_chunk": Tensor.chunk,
         "unsafe_split": Tensor.split,
+        "_grouped_mm": experts.grouped_mm,
+        "unique_consecutive": _unique(counting.unique_consecutive),
+        "_unique2": lambda x, sorted=True, *flags, **named: _unique(counting.unique)(x),
+        "unique_dim": lambda x, dim, *flags, **named: _unique(counting.unique)(x, dim=dim),
+        "lift_fresh": _ops.alias,
         "nonzero_numpy": _indexing.positions,
         "_softmax": lambda x, dim, half_to_float: x.softmax(dim),
         "_log_softmax": lambda x, dim, half_to_float: x.log_softmax(dim),
@@ -117,7 +129,7 @@ def _adapted() -> dict[str, Function]:
             for n in ("detach", "squeeze", "unsqueeze", "t", "transpose")
         },
         **{f"__{i}{n}__": getattr(Tensor, f"__{i}{n}__") for n in _BITWISE for i in ("", "i")},
-        **{f"linalg_{name}": getattr(linalg, name) for name in linalg.__all__},
+        **{f"linalg_{name}": getattr(linalg, name) for name in linalg.__all__ if name.islower()},
         **{f"special_{name}": getattr(special, name) for name in special.__all__},
     }
 
@@ -134,6 +146,7 @@ def _table() -> dict[str, Function]:
     return {
         **{f"aten.{name}": function for name, function in aten.items()},
         **{name: getattr(operator, name) for name in _ON_SIZES.split()},
+        "transformers.grouped_mm_fallback": experts.grouped_mm,
         "sym_max": max,
         "sym_min": min,
         "sym_float": float,

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import contextlib
+import io
+import logging
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
 from wherry.interop import mirror, shapes, structure, table, translation
-from wherry.interop.program import Call, Program
+from wherry.interop.program import Call, Program, UntraceableError
 
 _Module: Any = torch.nn.Module
 _FunctionMode: Any = torch.overrides.TorchFunctionMode
@@ -36,7 +39,7 @@ class _NeverBelowZero(_FunctionMode):  # type: ignore[misc]
         return result
 
 
-def _write_assigned(module: Any, before: dict[str, Any]) -> None:
+def write_assigned(module: Any, before: dict[str, Any]) -> None:
     """Turns `self.buffer = value` into a write. Export drops it in all but the outermost module."""
     for name, value in module.named_buffers(remove_duplicate=False):
         old = before.get(name)
@@ -65,7 +68,7 @@ class _Flat(_Module):  # type: ignore[misc]
         buffers = dict(self.module.named_buffers(remove_duplicate=False))
         with _NeverBelowZero():
             result = self.module(*args, **kwargs)
-        _write_assigned(self.module, buffers)
+        write_assigned(self.module, buffers)
         leaves: list[Any] = []
         traced = (torch.Tensor, torch.SymInt, torch.SymFloat, torch.SymBool)
         self.report(structure.flatten(result, lambda value: isinstance(value, traced), leaves))
@@ -87,34 +90,79 @@ def _noting_custom_gradients(missing: translation.Missing) -> Any:
     apply = vars(torch.autograd.Function)["apply"].__func__
 
     def noting(cls: type, *args: Any, **kwargs: Any) -> Any:
-        if torch.is_grad_enabled() and not cls.__module__.startswith("torch."):
+        # Reentrant checkpointing runs its function without gradients.
+        harmless = cls.__module__.startswith("torch.") and cls.__name__ != "CheckpointFunction"
+        if torch.is_grad_enabled() and not harmless:
             translation.note(missing, f"the custom backward of {cls.__name__}", cls.__module__)
         return apply(cls, *args, **kwargs)
 
     return _changed(torch.autograd.Function, "apply", classmethod(noting))
 
 
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    """Export logs, and prints the partial graph, before it raises what we may recover from."""
+    level = logging.root.manager.disable
+    logging.disable(logging.ERROR)
+    try:
+        with contextlib.redirect_stderr(io.StringIO()):
+            yield
+    finally:
+        logging.disable(level)
+
+
 def _export(flat: _Flat, examples: list[Any]) -> Any:
     every_size = [dict.fromkeys(range(x.ndim), torch.export.Dim.AUTO) for x in examples]
     # Some code cannot be traced with sizes unknown. What is wrong with it anyway is raised below.
-    with contextlib.suppress(Exception):
+    try:
         return torch.export.export(flat, (examples,), dynamic_shapes=(every_size,))
+    except Exception as error:
+        if isinstance(error, GuardOnDataDependentSymNode):
+            raise
     return torch.export.export(flat, (examples,))
+
+
+@contextlib.contextmanager
+def _restoring(part: Any) -> Iterator[None]:
+    """What the call assigns to a module's attributes is not kept."""
+    tables = [(entries, dict(entries)) for entries in (vars(part), part._buffers)]
+    try:
+        yield
+    finally:
+        for current, before in tables:
+            current.clear()
+            current.update(before)
+
+
+@contextlib.contextmanager
+def prepared(module: Any, call: Call, missing: translation.Missing) -> Iterator[None]:
+    """The module in the modes of the call, and without a cache of keys and values."""
+    with contextlib.ExitStack() as stack:
+        for part, training in zip(module.modules(), call["training"], strict=True):
+            stack.enter_context(_restoring(part))
+            part.training = training
+            if getattr(getattr(part, "config", None), "use_cache", False):
+                stack.enter_context(_changed(part.config, "use_cache", False))
+        stack.enter_context(_noting_custom_gradients(missing))
+        yield
 
 
 def trace(module: Any, call: Call, sizes: list[list[int]]) -> Program:
     results: list[structure.Outline] = []
     missing: translation.Missing = {}
     examples = [torch.zeros(s, dtype=getattr(torch, d)) for s, d in zip(sizes, call["dtypes"])]
-    with contextlib.ExitStack() as stack:
-        for part, training in zip(module.modules(), call["training"], strict=True):
-            stack.enter_context(_changed(part, "training", training))
-            if getattr(getattr(part, "config", None), "use_cache", False):
-                stack.enter_context(_changed(part.config, "use_cache", False))
-        stack.enter_context(_noting_custom_gradients(missing))
-        stack.enter_context(torch.enable_grad())
-        stack.enter_context(torch.random.fork_rng(devices=[]))
-        exported = _export(_Flat(module, call["arguments"], results), examples)
+    with (
+        prepared(module, call, missing),
+        torch.enable_grad(),
+        torch.random.fork_rng(devices=[]),
+        _quiet(),
+    ):
+        try:
+            exported = _export(_Flat(module, call["arguments"], results), examples)
+        except table.UnsupportedError:
+            raise
+        except Exception as error:
+            raise UntraceableError(f"torch.export cannot trace the model: {error}") from error
 
     known: dict[str, Any] = {}
     for spec in exported.graph_signature.input_specs:
@@ -125,6 +173,9 @@ def trace(module: Any, call: Call, sizes: list[list[int]]) -> Program:
         elif spec.kind.name != "USER_INPUT":
             translation.note(missing, f"an input of kind {spec.kind.name}", "")
     graph = translation.translate(exported.graph_module, known, missing)
+    targets = {str(node.target): node.target for node in exported.graph.nodes}
+    if missing and all(translation.decomposition(targets.get(op)) for op in missing):
+        raise UntraceableError(f"wherry has {', '.join(missing)} only as simpler ops")
     if missing:
         raise table.UnsupportedError(missing)
     inputs = [n for n in exported.graph.nodes if n.op == "placeholder" and n.name not in known]

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -12,8 +13,8 @@ from wherry.interop import mirror, table
 from wherry.interop.program import DTYPES, Graph, Node
 
 # Checks of what the shapes and dtypes of the inputs have settled already.
-_NO_EFFECT = ("aten._assert_tensor_metadata", "aten.sym_constrain_range", "aten._assert_async")
-_PLACEMENT = ("device", "layout", "pin_memory", "memory_format")
+NO_EFFECT = ("aten._assert_tensor_metadata", "aten.sym_constrain_range", "aten._assert_async")
+PLACEMENT = ("device", "layout", "pin_memory", "memory_format")
 
 Missing = dict[str, list[str]]
 
@@ -33,7 +34,7 @@ def _module_of(node: Any) -> str:
     return str(paths[-1]).partition(".")[2] if paths else ""
 
 
-def _accepts(op: str, args: list[Any], kwargs: dict[str, Any]) -> bool:
+def accepts(op: str, args: list[Any], kwargs: dict[str, Any]) -> bool:
     try:
         function = table.find(op)
         if inspect.isfunction(function):
@@ -41,6 +42,18 @@ def _accepts(op: str, args: list[Any], kwargs: dict[str, Any]) -> bool:
     except (table.UnsupportedError, TypeError):
         return False
     return True
+
+
+def decomposition(op: Any) -> Callable[..., Any] | None:
+    """PyTorch's own way to write an op as simpler ones."""
+    if isinstance(op, torch._ops.OpOverload) and op._can_decompose():
+        return op.decompose  # type: ignore[no-any-return]
+    return _core_decompositions().get(op)
+
+
+@functools.cache
+def _core_decompositions() -> dict[Any, Callable[..., Any]]:
+    return dict(torch._decomp.core_aten_decompositions().items())
 
 
 def _reads(argument: Any) -> Iterator[int]:
@@ -90,10 +103,10 @@ def translate(module: Any, known: dict[str, Any], missing: Missing) -> Graph:
         elif node.op == "output":
             result = encode(node.args[0], user)
             graph["outputs"] = result if isinstance(result, list) else [result]
-        elif node.op == "call_function" and not _op_name(node.target).startswith(_NO_EFFECT):
+        elif node.op == "call_function" and not _op_name(node.target).startswith(NO_EFFECT):
             op, args = _op_name(node.target), encode(node.args, user)
-            kwargs = {k: encode(v, user) for k, v in node.kwargs.items() if k not in _PLACEMENT}
-            if not _accepts(op, args, kwargs):
+            kwargs = {k: encode(v, user) for k, v in node.kwargs.items() if k not in PLACEMENT}
+            if not accepts(op, args, kwargs):
                 note(missing, op, user)
             names[node.name] = ("value", len(inputs) + len(graph["nodes"]))
             graph["nodes"].append(Node(op=op, args=args, kwargs=kwargs, module=user, frees=[]))
