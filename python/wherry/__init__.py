@@ -22,9 +22,11 @@ _HOMES = {
     "autograd": ("enable_grad", "inference_mode", "is_grad_enabled", "no_grad", "set_grad_enabled"),
     "interop": ("from_torch",),
     "jit": ("BudgetError", "compile", "to_static"),
+    "linalg": ("pinverse",),
     "nn.functional": (
         *("conv1d", "conv2d", "conv3d", "cosine_similarity", "layer_norm", "max_pool2d"),
-        *("pairwise_distance", "rms_norm"),
+        *("pairwise_distance", "rms_norm", "conv_transpose1d", "conv_transpose2d", "pdist"),
+        *("conv_transpose3d", "group_norm", "pixel_shuffle", "pixel_unshuffle", "selu"),
     ),
     "random": ("get_rng_state", "initial_seed", "manual_seed", "seed", "set_rng_state"),
 }
@@ -40,6 +42,8 @@ def _find(name):
     for home, names in _HOMES.items():
         if name in names:
             return getattr(importlib.import_module(f"wherry.{home}"), name)
+    if name.startswith("_foreach_"):
+        return importlib.import_module("wherry._tensor.foreach").find(name)
     if name == "__all__":
         return [*_core(), *_HOMES["random"], "nn", "optim", "no_grad", "to_static"]
     # `from wherry import _launch` asks here first, and must not start a circle of imports.

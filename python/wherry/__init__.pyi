@@ -31,9 +31,11 @@ from wherry._tensor.functions.contraction import *
 from wherry._tensor.functions.conversion import *
 from wherry._tensor.functions.counting import *
 from wherry._tensor.functions.creation import *
+from wherry._tensor.functions.equivalents import *
 from wherry._tensor.functions.exchange import *
 from wherry._tensor.functions.gathering import *
 from wherry._tensor.functions.joining import *
+from wherry._tensor.functions.matrices import *
 from wherry._tensor.functions.pointwise import *
 from wherry._tensor.functions.products import *
 from wherry._tensor.functions.rearranging import *
@@ -57,14 +59,23 @@ from wherry.interop import from_torch as from_torch
 from wherry.jit import BudgetError as BudgetError
 from wherry.jit import compile as compile
 from wherry.jit import to_static as to_static
+from wherry.linalg import pinverse as pinverse
 from wherry.nn.functional import conv1d as conv1d
 from wherry.nn.functional import conv2d as conv2d
 from wherry.nn.functional import conv3d as conv3d
+from wherry.nn.functional import conv_transpose1d as conv_transpose1d
+from wherry.nn.functional import conv_transpose2d as conv_transpose2d
+from wherry.nn.functional import conv_transpose3d as conv_transpose3d
 from wherry.nn.functional import cosine_similarity as cosine_similarity
+from wherry.nn.functional import group_norm as group_norm
 from wherry.nn.functional import layer_norm as layer_norm
 from wherry.nn.functional import max_pool2d as max_pool2d
 from wherry.nn.functional import pairwise_distance as pairwise_distance
+from wherry.nn.functional import pdist as pdist
+from wherry.nn.functional import pixel_shuffle as pixel_shuffle
+from wherry.nn.functional import pixel_unshuffle as pixel_unshuffle
 from wherry.nn.functional import rms_norm as rms_norm
+from wherry.nn.functional import selu as selu
 from wherry.random import get_rng_state as get_rng_state
 from wherry.random import initial_seed as initial_seed
 from wherry.random import manual_seed as manual_seed

@@ -3,6 +3,7 @@
 ALIASES = {
     # PyTorch's paths.
     "accelerator": "backends.absent",
+    "backends.mps": "backends.absent",
     "mps": "backends.absent",
     "mtia": "backends.absent",
     "xpu": "backends.absent",

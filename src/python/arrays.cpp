@@ -90,9 +90,22 @@ Tensor snapshot(const Tensor& tensor) {
   return values.impl() == tensor.impl() ? copy_now(values) : values;
 }
 
+// An object with a __dlpack__ method. Only a versioned capsule can say that memory is read-only.
+nb::object exporter_of(const Tensor& tensor, bool versioned, bool may_copy) {
+  const bool writable = tensor.storage()->is_writable();
+  if (must_copy(tensor) || !(writable || versioned)) {
+    if (!may_copy) throw nb::buffer_error("copy=False, but this tensor has no memory to share");
+    return share<nb::array_api>(snapshot(tensor));
+  }
+  return writable ? share<nb::array_api>(tensor) : share<nb::array_api, nb::ro>(tensor);
+}
+
 const Binder binder([](nb::module_& module) {
   module.def("from_array", from_array);
   module.def("copy_of_array", copy_of_array);
+  module.def(
+      "exporter_of", exporter_of,
+      nb::sig("def exporter_of(x: TensorBase, versioned: bool, may_copy: bool, /) -> typing.Any"));
 });
 
 }  // namespace

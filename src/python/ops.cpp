@@ -5,7 +5,9 @@
 
 #include "api/composite.h"
 #include "autograd/apply.h"
+#include "core/trace.h"
 #include "python/arguments.h"
+#include "python/holders.h"
 
 namespace wherry::python {
 namespace {
@@ -24,6 +26,7 @@ PyObject* call_op(PyObject* self, PyObject* const* arguments, Py_ssize_t positio
     const auto* entry = static_cast<const Entry*>(PyCapsule_GetPointer(self, nullptr));
     std::vector<Tensor> results =
         autograd::apply(read_call(*entry->op, entry->form, arguments, positional, keywords));
+    if (entry->op->view && trace::sink() != nullptr) note_view(results[0], entry->op->interned);
     if (results.size() == 1) return wrap(std::move(results[0])).release().ptr();
     nb::object tuple = nb::steal(PyTuple_New(std::ssize(results)));
     for (Py_ssize_t i = 0; i < std::ssize(results); ++i) {

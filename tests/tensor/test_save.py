@@ -47,13 +47,10 @@ def test_safetensors_files_go_both_ways(tmp_path):
     assert_close(wherry.load(tmp_path / "theirs"), {"a": wherry.eye(2)})
 
 
-def test_nothing_is_pickled_or_unpickled(tmp_path):
+def test_nothing_is_pickled(tmp_path):
     with pytest.raises(TypeError, match="Linear"):
         wherry.save(wherry.nn.Linear(1, 1), tmp_path / "model")
     assert not list(tmp_path.iterdir())
-    torch.save({"a": torch.ones(1)}, tmp_path / "model")
-    with pytest.raises(ValueError, match="never unpickles"):
-        wherry.load(tmp_path / "model")
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from wherry import _C
-from wherry._io import tree
+from wherry._io import torch_file, tree
 from wherry._io.files import MAX_JSON_BYTES, parse_json_object, regular_size
 from wherry._io.tensor_file import Outgoing, TensorFile, write_tensors
 from wherry._tensor import Tensor, _types
@@ -21,7 +21,7 @@ from wherry._tensor.functions import exchange
 
 VERSION = 1
 _STRUCTURE = "__wherry__"
-_PICKLED = (b"PK\x03\x04", b"\x80\x02\x8a\x0a")
+_PICKLED = (b"PK\x03\x04", b"\x80")
 
 File = str | os.PathLike[str] | BinaryIO
 
@@ -84,11 +84,10 @@ def _rebuild(file: TensorFile) -> Any:
 def _read(path: Path) -> Any:
     regular_size(path)
     with path.open("rb") as raw:
-        if raw.read(4) in _PICKLED:
-            raise ValueError(
-                f"{path} was pickled by PyTorch, and wherry never unpickles a file. Convert it: "
-                "safetensors.torch.save_file(torch.load(path), 'weights.safetensors')"
-            )
+        start = raw.read(9)
+    # A safetensors file starts with a length, which may look like either, and then a brace.
+    if start.startswith(_PICKLED) and start[8:] != b"{":
+        return torch_file.read(path)
     with TensorFile(path) as file:
         if _STRUCTURE in file.entries:
             return _rebuild(file)
@@ -96,13 +95,14 @@ def _read(path: Path) -> Any:
 
 
 def load(
-    f: File, map_location: str | _types.device | None = None, *, weights_only: bool | None = None
+    f: File, map_location: Any = None, *, weights_only: bool | None = None, mmap: bool | None = None
 ) -> Any:
-    """What `save` wrote, or the tensors of any safetensors file by name.
+    """What `save` or `torch.save` wrote, or the tensors of any safetensors file by name.
 
-    Only weights are ever loaded, whatever `weights_only` permits.
+    Only weights are ever loaded, whatever `weights_only` permits, and no file stays mapped.
     """
-    _types.check_device(map_location)
+    if not (callable(map_location) or isinstance(map_location, dict)):
+        _types.check_device(map_location)
     if isinstance(f, str | os.PathLike):
         return _read(Path(f))
     with tempfile.NamedTemporaryFile() as copied:

@@ -8,8 +8,9 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
+from wherry import _C
 from wherry._io.tensor_file import Outgoing
-from wherry._tensor import Tensor
+from wherry._tensor import Tensor, foreign
 
 MAX_DEPTH = 32
 
@@ -22,11 +23,15 @@ def encode(value: object, name: str, tensors: dict[str, Tensor | Outgoing], dept
     def inner(item: object, key: object) -> Any:
         return encode(item, f"{name}/{key}", tensors, depth + 1)
 
+    if foreign.is_foreign(value):
+        value = foreign.shared(value.detach())  # type: ignore[attr-defined]
     if isinstance(value, Tensor | Outgoing):
         while name in tensors:
             name += "'"
         tensors[name] = value
         return {"tensor": name}
+    if isinstance(value, _C.dtype):
+        return {"dtype": value.name}
     if isinstance(value, numbers.Real) and not isinstance(value, int):
         # NumPy's numbers, such as a mean accuracy.
         value = int(value) if isinstance(value, numbers.Integral) else float(value)
@@ -55,6 +60,8 @@ def decode(value: Any, tensor: Callable[[str], object]) -> Any:
     ((kind, content),) = value.items()
     if kind == "tensor":
         return tensor(content)
+    if kind == "dtype" and isinstance(dtype := getattr(_C, content, None), _C.dtype):
+        return dtype
     if kind == "float":
         return float(content)
     items = decode(content, tensor)

@@ -32,34 +32,42 @@ class Size(tuple[int, ...]):
         return f"wherry.Size({list(self)})"
 
 
-class device:
-    """Where a tensor lives, which is always the CPU."""
+_DEVICE_TYPES = ("cpu", "cuda", "hip", "hpu", "meta", "mps", "mtia", "xla", "xpu")
 
-    __slots__ = ("index",)
 
-    def __init__(self, type: str | device, index: int | None = None) -> None:
-        kind, _, number = str(type).partition(":")
-        if kind != "cpu" or not (number.isdecimal() or not number):
-            raise RuntimeError(f"wherry runs on the CPU only, so there is no device {type!r}")
-        self.index = int(number) if number else index
+class device(str):
+    """Names a device. Any can be named, but tensors live on the CPU alone.
 
-    @property
-    def type(self) -> str:
-        return "cpu"
+    It is a string so that a PyTorch tensor's `to` takes it too.
+    """
 
-    def __str__(self) -> str:
-        return "cpu" if self.index is None else f"cpu:{self.index}"
+    type: str
+    index: int | None  # type: ignore[assignment]
+
+    def __new__(cls, type: str = "cpu", index: int | None = None) -> device:
+        kind, colon, number = str(type).partition(":")
+        if kind not in _DEVICE_TYPES or (colon and not number.isdecimal()):
+            raise RuntimeError(f"there is no device {type!r}; wherry runs on 'cpu'")
+        index = int(number) if number else index
+        self = super().__new__(cls, kind if index is None else f"{kind}:{index}")
+        self.type, self.index = kind, index
+        return self
 
     def __repr__(self) -> str:
-        return "device(type='cpu'" + (")" if self.index is None else f", index={self.index})")
+        return f"device(type={self.type!r}" + (
+            ")" if self.index is None else f", index={self.index})"
+        )
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, device) and other.index == self.index
+        return isinstance(other, device) and str(other) == str(self)
 
-    def __hash__(self) -> int:
-        return hash(str(self))
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = str.__hash__
 
     def __enter__(self) -> device:
+        check_device(self)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -69,9 +77,9 @@ class device:
 CPU = device("cpu")
 
 
-def check_device(where: str | device | None) -> None:
-    if where is not None and where is not CPU:
-        device(where)
+def check_device(where: str | None) -> None:
+    if where is not None and where is not CPU and device(where).type != "cpu":
+        raise RuntimeError(f"wherry runs on the CPU only, so there is no device {str(where)!r}")
 
 
 class _Constant(enum.Enum):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 from wherry import _C, _ops
-from wherry._tensor import functions, legacy, printing, tape
+from wherry._tensor import foreign, functions, legacy, printing, tape
 from wherry._tensor._methods import Methods
 from wherry._tensor.functions import _indexing, arithmetic, exchange, products
 from wherry._tensor.tensor import Tensor
@@ -22,7 +22,8 @@ def _foreign(op: _Op, a: Any, b: Any, error: TypeError) -> Any:
         raise error
     if not hasattr(other, "__array__"):
         return NotImplemented
-    return op(a, exchange.tensor(b)) if other is b else op(exchange.tensor(a), b)
+    converted = foreign.shared(other) if foreign.is_foreign(other) else exchange.tensor(other)
+    return op(a, converted) if other is b else op(converted, b)
 
 
 def _forward(op: _Op) -> _Operator:
@@ -83,6 +84,7 @@ ARITHMETIC = {
     "rshift": "bitwise_right_shift",
 }
 COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
+_OWN = ("input", "self", "return")
 
 
 def _operators() -> Iterator[tuple[str, Callable[..., Any]]]:
@@ -95,8 +97,18 @@ def _operators() -> Iterator[tuple[str, Callable[..., Any]]]:
         yield f"__{name}__", _forward(getattr(_ops, name))
 
 
+def _takes_more_tensors(method: Callable[..., Any]) -> bool:
+    others = (text for name, text in method.__annotations__.items() if name not in _OWN)
+    return any("Tensor" in text or "Operand" in text or "P.args" in text for text in others)
+
+
 def register() -> None:
-    methods = functions.methods()
+    methods: dict[str, Any] = {
+        name: foreign.welcoming(method, "wherry", f"Tensor.{name}")
+        if _takes_more_tensors(method)
+        else method
+        for name, method in functions.methods().items()
+    }
     methods.update(
         _operators(),
         __matmul__=_forward(_matmul),
@@ -110,8 +122,11 @@ def register() -> None:
         __init__=legacy.initialize,
         __repr__=printing.describe,
         __array_wrap__=lambda self, array, *_: exchange.as_tensor(array),
+        __torch_function__=classmethod(foreign.torch_function),
+        __rdiv__=_reflected(_ops.div),
         new=legacy.new,
         backward=_backward,
     )
     for name, method in methods.items():
         setattr(Methods, name, method)
+    _C.dtype.__torch_function__ = methods["__torch_function__"]  # type: ignore[attr-defined]

@@ -33,7 +33,7 @@ class Tensor(Methods):
     device: ClassVar[_types.device] = _types.CPU
     layout: ClassVar[_types.layout] = _types.layout.strided
     is_cpu = True
-    is_cuda = is_meta = is_mps = is_nested = is_quantized = is_sparse = False
+    is_cuda = is_xpu = is_meta = is_mps = is_nested = is_quantized = is_sparse = False
     # NumPy then leaves `number * tensor` to the tensor.
     __array_priority__ = 1000
 
@@ -93,6 +93,18 @@ class Tensor(Methods):
         if self.ndim == 1:
             raise RuntimeError("mT: a vector is not a matrix")
         return _ops.transpose(self, -2 if self.ndim else 0, -1)
+
+    @property
+    def H(self) -> Tensor:
+        if self.ndim not in (0, 2):
+            raise RuntimeError(f"H: shape {list(self.shape)} is not a matrix; mH takes batches")
+        return self.T
+
+    mH = mT
+
+    @property
+    def real(self) -> Tensor:
+        return self
 
     def cuda(self, *args: Any, **kwargs: Any) -> Tensor:
         return self.to("cuda")
@@ -163,7 +175,9 @@ class Tensor(Methods):
             raise BufferError("a tensor that requires grad cannot be exported; detach it first")
         if stream not in (None, -1) or dl_device not in (None, self.__dlpack_device__()):
             raise BufferError("a tensor can be exported to the CPU only")
-        return (self.clone() if copy else self)._dlpack()
+        versioned = max_version is not None and max_version[0] >= 1
+        exporter = _C.exporter_of(self.clone() if copy else self, versioned, copy is not False)
+        return exporter.__dlpack__(max_version=max_version)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return 1, 0

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from itertools import product
 from typing import Any
 
@@ -72,3 +74,10 @@ def gradcheck(
                 f"{position} is {row[j]}, and finite differences give {column[i]}"
             )
     return True
+
+
+def set_detect_anomaly(mode: bool, check_nan: bool = True) -> AbstractContextManager[None]:
+    """wherry does not look for NaN in backward, and warns if it is asked to."""
+    if mode and check_nan:
+        warnings.warn("set_detect_anomaly: wherry does not check gradients for NaN", stacklevel=2)
+    return nullcontext()

@@ -1,11 +1,7 @@
 """PyTorch's switches for GPUs, which scripts set without asking whether there is one."""
 
-from types import SimpleNamespace
+from wherry.backends import absent, cuda, cudnn
 
-from wherry.backends import cudnn
-from wherry.backends.absent import is_available
+mps = cusparselt = absent
 
-cuda = SimpleNamespace(is_built=is_available, matmul=SimpleNamespace(allow_tf32=False))
-mps = SimpleNamespace(is_available=is_available, is_built=is_available)
-
-__all__ = ["cuda", "cudnn", "mps"]
+__all__ = ["cuda", "cudnn", "cusparselt", "mps"]

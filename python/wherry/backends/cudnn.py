@@ -3,3 +3,7 @@
 from wherry.backends.absent import is_available as is_available
 
 allow_tf32 = benchmark = deterministic = enabled = False
+
+
+def version() -> None:
+    return None

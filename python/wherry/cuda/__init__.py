@@ -5,8 +5,14 @@ from wherry.backends.absent import (
     empty_cache,
     is_available,
     is_bf16_supported,
+    is_initialized,
     manual_seed,
     manual_seed_all,
+    max_memory_allocated,
+    max_memory_reserved,
+    memory_allocated,
+    memory_reserved,
+    synchronize,
 )
 from wherry.cuda import amp
 
@@ -16,6 +22,12 @@ __all__ = [
     "empty_cache",
     "is_available",
     "is_bf16_supported",
+    "is_initialized",
     "manual_seed",
     "manual_seed_all",
+    "max_memory_allocated",
+    "max_memory_reserved",
+    "memory_allocated",
+    "memory_reserved",
+    "synchronize",
 ]

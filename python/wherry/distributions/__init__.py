@@ -5,6 +5,7 @@ from wherry.distributions.categorical import Categorical
 from wherry.distributions.distribution import Distribution
 from wherry.distributions.independent import Independent
 from wherry.distributions.kl import kl_divergence
+from wherry.distributions.multivariate_normal import MultivariateNormal
 from wherry.distributions.normal import Normal
 from wherry.distributions.uniform import Uniform
 
@@ -13,6 +14,7 @@ __all__ = [
     "Categorical",
     "Distribution",
     "Independent",
+    "MultivariateNormal",
     "Normal",
     "Uniform",
     "kl_divergence",

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import wherry
 from wherry import _C
-from wherry._tensor import Size, Tensor
+from wherry._tensor import Size, Tensor, foreign
 from wherry.autograd import no_grad
 
 Shape = Sequence[int]
@@ -14,6 +14,7 @@ Shape = Sequence[int]
 
 def broadcast_all(*values: Tensor | float) -> tuple[Tensor, ...]:
     """Tensors of one shape. Numbers take the dtype of the first tensor."""
+    values = foreign.adopted(values)
     dtypes = (value.dtype for value in values if isinstance(value, Tensor))
     dtype = next(dtypes, wherry.get_default_dtype())
     tensors = (v if isinstance(v, Tensor) else wherry.tensor(v, dtype=dtype) for v in values)

@@ -9,6 +9,7 @@ from wherry.distributions.bernoulli import Bernoulli
 from wherry.distributions.categorical import Categorical
 from wherry.distributions.distribution import Distribution
 from wherry.distributions.independent import Independent
+from wherry.distributions.multivariate_normal import MultivariateNormal
 from wherry.distributions.normal import Normal
 from wherry.distributions.uniform import Uniform
 from wherry.nn.functional import logsigmoid
@@ -23,6 +24,8 @@ def kl_divergence(p: Distribution, q: Distribution) -> Tensor:
     if isinstance(p, Normal) and isinstance(q, Normal):
         ratio = (p.scale / q.scale).square()
         return (ratio + ((p.loc - q.loc) / q.scale).square() - 1 - ratio.log()) / 2
+    if isinstance(p, MultivariateNormal) and isinstance(q, MultivariateNormal):
+        return q._squared_distance(p.scale_tril) / 2 - q.log_prob(p.loc) - p.entropy()
     if isinstance(p, Categorical) and isinstance(q, Categorical):
         return _terms(p.probs, q.probs, p.logits - q.logits).sum(-1)
     if isinstance(p, Bernoulli) and isinstance(q, Bernoulli):

@@ -6,12 +6,14 @@ import copy
 from typing import Any
 
 from wherry import _C
-from wherry._tensor import Tensor
+from wherry._tensor import Tensor, foreign
 
 
 def _source(kind: str, data: Tensor | None) -> Tensor:
     if data is None:
         return _C.zeros((0,), _C.float32)
+    if foreign.is_foreign(data):
+        return foreign.shared(data)
     if not isinstance(data, Tensor):
         raise TypeError(f"{kind}: data must be a Tensor, not {type(data).__name__}")
     return data

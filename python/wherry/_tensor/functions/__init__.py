@@ -9,21 +9,22 @@ from __future__ import annotations
 
 import functools
 import importlib
+import sys
 from collections.abc import Callable, Iterator
 from types import FunctionType
 from typing import Any
 
 from wherry import _C, _ops
-from wherry._tensor import _types
+from wherry._tensor import _types, foreign
 from wherry._tensor.functions import _common
 from wherry._tensor.tensor import Tensor
 
 FAMILIES = (
     *("creation", "sampling", "exchange", "conversion", "casts", "views", "joining"),
     *("rearranging", "gathering", "pointwise", "arithmetic", "comparison", "reduction"),
-    *("statistics", "sorting", "counting", "products", "contraction", "settings"),
+    *("statistics", "sorting", "counting", "products", "contraction", "matrices"),
+    *("equivalents", "settings"),
 )
-_WITHOUT_OUT = ("exchange", "conversion", "views", "settings")
 
 Function = Callable[..., Any]
 
@@ -49,16 +50,26 @@ def methods() -> dict[str, Function]:
 
 def exported() -> dict[str, Function]:
     return {
-        name: function if family in _WITHOUT_OUT else _with_out(name, function)
+        name: _public(family, name, function)
         for family in FAMILIES
         for name, function, first in members(family)
         if first != "self"
     }
 
 
+def _public(family: str, name: str, function: Function) -> Function:
+    if family in ("exchange", "settings") or name == "is_tensor":
+        return function
+    if family in ("conversion", "views"):
+        return foreign.welcoming(function, "wherry", name)
+    return _with_out(name, function)
+
+
 def _with_out(name: str, function: Function) -> Function:
     @functools.wraps(function)
     def public(*args: Any, out: Any = None, **kwargs: Any) -> Any:
+        if "torch" in sys.modules:
+            args, kwargs = foreign.adopted(args), kwargs and foreign.adopted(kwargs)
         if "dtype" in kwargs:
             kwargs["dtype"] = _types.as_dtype(kwargs["dtype"])
         result = function(*args, **kwargs)

@@ -17,4 +17,14 @@ class aminmax(NamedTuple):
     max: Tensor
 
 
+class slogdet(NamedTuple):
+    sign: Tensor
+    logabsdet: Tensor
+
+
+class qr(NamedTuple):
+    Q: Tensor
+    R: Tensor
+
+
 max = min = sort = topk = kthvalue = median = nanmedian = mode = cummax = cummin = Found

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from wherry import _C, _ops
+from wherry._tensor import _types
 from wherry._tensor.functions._common import (
     cast,
 )
@@ -24,8 +25,10 @@ LEGACY_NAMES = {
 }
 
 
-def _caster(dtype: _C.dtype) -> Callable[[Tensor], Tensor]:
-    def convert(self: Tensor) -> Tensor:
+def _caster(dtype: _C.dtype) -> Callable[..., Tensor]:
+    def convert(self: Tensor, *, memory_format: _types.memory_format | None = None) -> Tensor:
+        if memory_format is not None:
+            return self.to(dtype, memory_format=memory_format)
         return self if self.dtype is dtype else _ops.cast(self, dtype)
 
     return convert

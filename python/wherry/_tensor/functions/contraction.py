@@ -108,6 +108,9 @@ def tensordot(a: Tensor, b: Tensor, dims: int | Sequence[Dims] = 2) -> Tensor:
             raise RuntimeError(f"tensordot: cannot contract {dims} dimensions")
         dims = range(-dims, 0), range(dims)
     left, right = distinct_dims(dims[0], a.ndim), distinct_dims(dims[1], b.ndim)
+    for i, j in zip(left, right):
+        if 1 in (a.shape[i], b.shape[j]):
+            a, b = a.sum(i, keepdim=True, dtype=a.dtype), b.sum(j, keepdim=True, dtype=b.dtype)
     if [a.shape[dim] for dim in left] != [b.shape[dim] for dim in right]:
         raise RuntimeError(f"tensordot: {dims} differ in {list(a.shape)} and {list(b.shape)}")
     first: _Labels = list(range(a.ndim))

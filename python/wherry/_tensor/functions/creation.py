@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Unpack
 
 from wherry import _C, _ops
@@ -181,8 +181,46 @@ def fill_(self: Tensor, value: Operand) -> Tensor:
     return self
 
 
-def zero_(self: Tensor) -> Tensor:
-    return fill_(self, 0)
+def fill(input: Tensor, value: Operand) -> Tensor:
+    return fill_(input.clone(), value)
+
+
+def zero_(input: Tensor) -> Tensor:
+    return fill_(input, 0)
+
+
+def new_empty_strided(
+    self: Tensor,
+    size: Sequence[int],
+    stride: Sequence[int],
+    *,
+    dtype: _C.dtype | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
+    return empty_strided(size, stride, dtype=dtype or self.dtype, **options)
+
+
+def _cosine_window(*coefficients: float) -> Callable[..., Tensor]:
+    def window(
+        window_length: int,
+        periodic: bool = True,
+        *,
+        dtype: _C.dtype | None = None,
+        **options: Unpack[Options],
+    ) -> Tensor:
+        if window_length <= 1:
+            return ones(window_length, dtype=dtype, **options)
+        angles = _ops.arange(
+            window_length, 0, math.tau / (window_length - (not periodic)), _C.float64
+        )
+        total = _ops.add_n([(angles * k).cos() * c for k, c in enumerate(coefficients)])
+        return finish(cast(total, dtype or _types.defaults.dtype), options)
+
+    return window
+
+
+hann_window, hamming_window = _cosine_window(0.5, -0.5), _cosine_window(0.54, -0.46)
+blackman_window = _cosine_window(0.42, -0.5, 0.08)
 
 
 def arange(

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, Unpack
 
 from wherry import _C, _ops
-from wherry._tensor import _types
+from wherry._tensor import _types, foreign
 from wherry._tensor.functions._common import (
     Options,
     cast,
@@ -50,12 +50,14 @@ def _from_foreign(data: Any, dtype: _C.dtype | None) -> Tensor:
 
 
 def _read(data: Any, dtype: _C.dtype | None) -> Tensor:
+    if foreign.is_foreign(data):
+        data = foreign.shared(data)
     if isinstance(data, _C.TensorBase):
         source: Any = data
         return _ops.cast(_ops.detach(source), dtype or data.dtype)
     leaf = _first_leaf(data)
-    if isinstance(leaf, _C.TensorBase):
-        return _from_parts(data, dtype)
+    if isinstance(leaf, _C.TensorBase) or foreign.is_foreign(leaf):
+        return _from_parts(foreign.adopted(data), dtype)
     if hasattr(leaf, "__array__"):
         return _from_foreign(data, dtype)
     if leaf is None or isinstance(leaf, (str, dict, set)):
@@ -91,6 +93,8 @@ def as_tensor(
     dtype = _types.as_dtype(dtype)
     if _is_ndarray(data) and hasattr(_C, data.dtype.name):
         data = _C.from_array(data)
+    elif foreign.is_foreign(data):
+        data = foreign.shared(data)
     source: Tensor = data
     return cast(source, dtype) if isinstance(data, _C.TensorBase) else _read(data, dtype)
 
@@ -98,6 +102,7 @@ def as_tensor(
 def asarray(
     obj: Any, *, dtype: _C.dtype | None = None, copy: bool | None = None, **options: Unpack[Options]
 ) -> Tensor:
+    obj = foreign.adopted(obj)
     result = as_tensor(obj, dtype)
     shared = (isinstance(obj, _C.TensorBase) or _is_ndarray(obj)) and as_tensor(
         obj
@@ -115,6 +120,8 @@ def from_numpy(ndarray: Any) -> Tensor:
 
 
 def from_dlpack(ext_tensor: Any) -> Tensor:
+    if foreign.is_foreign(ext_tensor):
+        return foreign.shared(ext_tensor)
     return _C.from_array(ext_tensor)
 
 

@@ -184,3 +184,13 @@ def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     if input.ndim == 0:
         raise IndexError("unbind: the tensor has no dimensions")
     return tuple(_ops.select(input, dim, i) for i in range(length_of(input, dim)))
+
+
+def combinations(input: Tensor, r: int = 2, with_replacement: bool = False) -> Tensor:
+    if input.ndim != 1 or r < 0:
+        raise RuntimeError(f"combinations: cannot choose {r} from shape {list(input.shape)}")
+    if r == 0:
+        return input[:0].clone()
+    choose = itertools.combinations_with_replacement if with_replacement else itertools.combinations
+    places = [place for chosen in choose(range(len(input)), r) for place in chosen]
+    return input.index_select(0, _C.from_data(places, _C.int64)).view(len(places) // r, r)

@@ -134,3 +134,16 @@ def softmax(input: Tensor, dim: int, dtype: _C.dtype | None = None) -> Tensor:
 @takes_axis
 def log_softmax(input: Tensor, dim: int, dtype: _C.dtype | None = None) -> Tensor:
     return _ops.log_softmax(cast(input, dtype), dim)
+
+
+def angle(input: Tensor) -> Tensor:
+    x = floating(input)
+    # The sign has no slope, so the result stays on the tape with a gradient of zero.
+    return _ops.where(x != x, math.nan, _ops.sign(x).clamp(max=0).abs() * math.pi)
+
+
+def mvlgamma(input: Tensor, p: int) -> Tensor:
+    if p < 1:
+        raise RuntimeError(f"mvlgamma: p must be at least 1, not {p}")
+    terms = [_ops.lgamma(floating(input) - i / 2) for i in range(p)]
+    return _ops.add_n(terms) + p * (p - 1) / 4 * math.log(math.pi)

@@ -140,22 +140,17 @@ def kron(input: Tensor, other: Tensor) -> Tensor:
     return (blocks * inner).reshape([a * b for a, b in zip(left, right)])
 
 
-def matrix_power(input: Tensor, n: int) -> Tensor:
-    if input.ndim < 2 or input.shape[-1] != input.shape[-2]:
-        raise RuntimeError(f"matrix_power: shape {list(input.shape)} is not square")
-    if n < 0:
-        raise NotImplementedError("matrix_power: negative powers are not supported")
-    if n <= 1:
-        return input.clone() if n else input.new_ones(input.shape[:-1]).diag_embed()
-    half = matrix_power(input, n // 2)
-    return half @ half @ input if n % 2 else half @ half
-
-
-def cdist(x1: Tensor, x2: Tensor, p: float = 2.0) -> Tensor:
+def cdist(
+    x1: Tensor,
+    x2: Tensor,
+    p: float = 2.0,
+    compute_mode: str = "use_mm_for_euclid_dist_if_necessary",
+) -> Tensor:
     if min(x1.ndim, x2.ndim) < 2 or x1.shape[-1] != x2.shape[-1] or p < 0:
         raise RuntimeError(f"cdist: cannot compare {list(x1.shape)} and {list(x2.shape)} at p={p}")
     # Beyond a few rows, all the differences would take far more memory than their norms.
-    if p == 2 and max(x1.shape[-2], x2.shape[-2]) > 25:
+    large = max(x1.shape[-2], x2.shape[-2]) > 25
+    if p == 2 and large and compute_mode != "donot_use_mm_for_euclid_dist":
         lengths = x1.square().sum(-1, keepdim=True) + x2.square().sum(-1).unsqueeze(-2)
         return lengths.sub(x1 @ x2.mT, alpha=2).clamp(min=1e-30).sqrt()
     return (x1.unsqueeze(-2) - x2.unsqueeze(-3)).norm(p, -1)

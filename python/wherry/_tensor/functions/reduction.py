@@ -219,3 +219,26 @@ def diff(
     for _ in range(builtins.min(n, result.shape[dim])):
         result = subtract(_ops.slice(result, dim, 1, sys.maxsize), _ops.slice(result, dim, 0, -1))
     return result
+
+
+def _trapezoids(y: Tensor, x: Tensor | None, dx: float, dim: int) -> Tensor:
+    dim = wrap_dim(dim, y.ndim)
+    heights = (_ops.slice(y, dim, 0, -1, 1) + _ops.slice(y, dim, 1, y.shape[dim], 1)) / 2
+    if x is None:
+        return heights * dx
+    ones = (1,) * (y.ndim - (dim + 1 if x.ndim == 1 else x.ndim))
+    aligned = x.view(len(x), *ones) if x.ndim == 1 else x.view((*ones, *x.shape))
+    return heights * diff(aligned, dim=dim - y.ndim)
+
+
+def trapezoid(y: Tensor, x: Tensor | None = None, *, dx: float = 1, dim: int = -1) -> Tensor:
+    return _trapezoids(y, x, dx, dim).sum(dim)
+
+
+trapz = trapezoid
+
+
+def cumulative_trapezoid(
+    y: Tensor, x: Tensor | None = None, *, dx: float = 1, dim: int = -1
+) -> Tensor:
+    return _trapezoids(y, x, dx, dim).cumsum(dim)

@@ -173,11 +173,22 @@ def nanquantile(
     return _quantile(input, q, dim, keepdim, interpolation, True)
 
 
-def cov(input: Tensor, *, correction: int = 1) -> Tensor:
+def cov(
+    input: Tensor,
+    *,
+    correction: int = 1,
+    fweights: Tensor | None = None,
+    aweights: Tensor | None = None,
+) -> Tensor:
     rows = floating(input if input.ndim > 1 else input.reshape(1, -1))
     require_ndim("cov", 2, rows)
-    centred = rows - rows.mean(1, keepdim=True)
-    return (centred @ centred.T / max(rows.shape[1] - correction, 0)).squeeze()
+    weights = rows.new_ones(rows.shape[1])
+    for given in (fweights, aweights):
+        weights = weights if given is None else weights * given
+    total = weights.sum()
+    centred = rows - (rows * weights).sum(1, keepdim=True) / total
+    lost = correction if aweights is None else correction * (weights * aweights).sum() / total
+    return (centred @ (centred * weights).T / (total - lost).clamp(min=0)).squeeze()
 
 
 def corrcoef(input: Tensor) -> Tensor:

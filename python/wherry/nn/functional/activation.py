@@ -210,10 +210,37 @@ def alpha_dropout(
     input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False
 ) -> Tensor:
     """Dropout that keeps the mean and variance of SELU's outputs."""
+    return _alpha_dropout(input, input.shape, p, training, inplace)
+
+
+def feature_alpha_dropout(
+    input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False
+) -> Tensor:
+    return _alpha_dropout(input, input.shape[:2] + (1,) * (input.ndim - 2), p, training, inplace)
+
+
+def _alpha_dropout(
+    input: Tensor, draws: tuple[int, ...], p: float, training: bool, inplace: bool
+) -> Tensor:
     check_probability(p)
     if not training or p == 0:
         return input
     floor = -_SELU_ALPHA * _SELU_SCALE
     scale = 0.0 if p == 1 else ((floor**2 * p + 1) * (1 - p)) ** -0.5
-    dropped = input.masked_fill(wherry.rand(input.shape) < p, floor)
+    dropped = input.masked_fill(wherry.rand(draws) < p, floor)
     return _result(input, (dropped - floor * p) * scale, inplace)
+
+
+def rrelu(
+    input: Tensor,
+    lower: float = 1 / 8,
+    upper: float = 1 / 3,
+    training: bool = False,
+    inplace: bool = False,
+) -> Tensor:
+    if lower > upper:
+        raise RuntimeError(f"rrelu: lower {lower} is greater than upper {upper}")
+    if not training:
+        return leaky_relu(input, (lower + upper) / 2, inplace)
+    slopes = wherry.empty_like(input).uniform_(lower, upper).masked_fill_(input > 0, 1)
+    return input.mul_(slopes) if inplace else input * slopes

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 import warnings
+from collections.abc import Callable
 
 import wherry
 from wherry import _C, _ops, amp
 from wherry._tensor import Tensor
-from wherry.nn.functional.dense import pairwise_distance
+from wherry.nn.functional.dense import linear, pairwise_distance
 
 _REDUCTIONS = {"none": 0, "mean": 1, "sum": 2}
 
@@ -117,7 +118,7 @@ def _difference(input: Tensor, target: Tensor) -> Tensor:
         warnings.warn(
             f"The target is {list(target.shape)} and the input is {list(input.shape)}: "
             "broadcasting them will likely give a wrong loss.",
-            stacklevel=3,
+            stacklevel=4,
         )
     return input - target
 
@@ -265,13 +266,15 @@ def triplet_margin_loss(
     *,
     reduction: str = "mean",
 ) -> Tensor:
-    if margin <= 0:
-        raise ValueError(f"margin must be greater than 0, got {margin}")
-    far = pairwise_distance(anchor, negative, p, eps)
-    if swap:
-        far = far.minimum(pairwise_distance(positive, negative, p, eps))
-    near = pairwise_distance(anchor, positive, p, eps)
-    return _reduce((margin + near - far).clamp(min=0), reduction)
+    return triplet_margin_with_distance_loss(
+        anchor,
+        positive,
+        negative,
+        distance_function=lambda a, b: pairwise_distance(a, b, p, eps),
+        margin=margin,
+        swap=swap,
+        reduction=reduction,
+    )
 
 
 def gaussian_nll_loss(
@@ -298,3 +301,84 @@ def multilabel_soft_margin_loss(
 ) -> Tensor:
     each = binary_cross_entropy_with_logits(input, target.to(input.dtype), weight, reduction="none")
     return _reduce(each.mean(-1), reduction)
+
+
+def triplet_margin_with_distance_loss(
+    anchor: Tensor,
+    positive: Tensor,
+    negative: Tensor,
+    *,
+    distance_function: Callable[[Tensor, Tensor], Tensor] | None = None,
+    margin: float = 1.0,
+    swap: bool = False,
+    reduction: str = "mean",
+) -> Tensor:
+    if margin <= 0:
+        raise ValueError(f"margin must be greater than 0, got {margin}")
+    distance = distance_function or pairwise_distance
+    far = distance(anchor, negative)
+    if swap:
+        far = far.minimum(distance(positive, negative))
+    return _reduce((margin + distance(anchor, positive) - far).clamp(min=0), reduction)
+
+
+def multi_margin_loss(
+    input: Tensor,
+    target: Tensor,
+    p: int = 1,
+    margin: float = 1.0,
+    weight: Tensor | None = None,
+    *,
+    reduction: str = "mean",
+) -> Tensor:
+    if p not in (1, 2) or input.ndim > 2:
+        raise ValueError(
+            f"multi_margin_loss: needs p of 1 or 2 and a matrix, not {p} and {list(input.shape)}"
+        )
+    rows, index = wherry.atleast_2d(input), target.reshape(-1, 1)
+    gaps = (margin - rows.gather(1, index) + rows).relu().pow(p).scatter(1, index, 0).mean(1)
+    losses = gaps if weight is None else gaps * weight.view(-1)[index[:, 0]]
+    return _reduce(losses.view(target.shape), reduction)
+
+
+def multilabel_margin_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
+    """Each row of `target` lists classes, up to its first negative number."""
+    rows, labels = wherry.atleast_2d(input), wherry.atleast_2d(target)
+    listed, index = (labels < 0).cumsum(1) == 0, labels.clamp(min=0)
+    is_other = wherry.zeros_like(labels).scatter_add(1, index, listed.long()) == 0
+    gaps = (1 - rows.gather(1, index).unsqueeze(2) + rows.unsqueeze(1)).relu()
+    losses = (gaps * (listed.unsqueeze(2) & is_other.unsqueeze(1))).sum((1, 2)) / rows.shape[1]
+    return _reduce(losses if input.ndim == 2 else losses[0], reduction)
+
+
+def linear_cross_entropy(
+    input: Tensor,
+    linear_weight: Tensor,
+    target: Tensor,
+    *,
+    linear_bias: Tensor | None = None,
+    weight: Tensor | None = None,
+    reduction: str = "mean",
+    ignore_index: int | None = None,
+    label_smoothing: float = 0.0,
+    options: object = None,
+) -> Tensor:
+    """`options` is ignored: under `to_static`, the budget decides how the logits are tiled."""
+    bias = None if linear_bias is None else linear_bias.flatten()
+    logits = linear(input, linear_weight.flatten(0, -2), bias)
+    return cross_entropy(
+        logits.unflatten(-1, linear_weight.shape[:-1]) if linear_weight.ndim > 2 else logits,
+        target,
+        weight,
+        ignore_index=-100 if ignore_index is None else ignore_index,
+        reduction=reduction,
+        label_smoothing=label_smoothing,
+    )
+
+
+def pdist(input: Tensor, p: float = 2) -> Tensor:
+    """The distance between every two rows."""
+    if input.ndim != 2:
+        raise RuntimeError(f"pdist: expected a matrix, but got {list(input.shape)}")
+    first, second = wherry.triu_indices(len(input), len(input), 1)
+    return (input[first] - input[second]).norm(p, 1)

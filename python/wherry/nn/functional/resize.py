@@ -182,3 +182,25 @@ def fold(
     sums = values.new_zeros(*values.shape[:-1], height * width + 1)
     sums = sums.index_add(-1, places.flatten(), values)
     return sums[..., 1:].contiguous().unflatten(-1, (height, width))
+
+
+def channel_shuffle(input: Tensor, groups: int) -> Tensor:
+    if input.ndim < 3 or groups < 1 or input.shape[1] % groups:
+        raise RuntimeError(f"channel_shuffle: cannot cut {list(input.shape)} into {groups} groups")
+    mixed = input.unflatten(1, (groups, input.shape[1] // groups)).transpose(1, 2)
+    return mixed.clone(memory_format=wherry.contiguous_format).view(input.shape)
+
+
+upsample = interpolate
+
+
+def upsample_nearest(
+    input: Tensor, size: Sizes | None = None, scale_factor: float | Sequence[float] | None = None
+) -> Tensor:
+    return interpolate(input, size, scale_factor, "nearest")
+
+
+def upsample_bilinear(
+    input: Tensor, size: Sizes | None = None, scale_factor: float | Sequence[float] | None = None
+) -> Tensor:
+    return interpolate(input, size, scale_factor, "bilinear", align_corners=True)

@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from wherry._tensor import Tensor
+from wherry._tensor import Tensor, foreign
 from wherry.autograd import no_grad
 from wherry.nn.modules._tree import Tree
 from wherry.nn.parameter import Parameter
@@ -74,6 +74,8 @@ class Stateful(Tree):
         own = dict(self._own_state())
         for name, tensor in own.items():
             key = prefix + name
+            if foreign.is_foreign(state_dict.get(key)):
+                state_dict[key] = foreign.shared(state_dict[key].detach())
             if key not in state_dict:
                 missing_keys.append(key)
             elif problem := _mismatch(key, state_dict[key], tensor):
@@ -129,7 +131,7 @@ class Stateful(Tree):
 def _mismatch(key: str, given: object, tensor: Tensor) -> str | None:
     if not isinstance(given, Tensor):
         kind = f"{type(given).__module__}.{type(given).__name__}"
-        return f'"{key}" is a {kind}, not a wherry.Tensor; wherry.from_dlpack() converts one.'
+        return f'"{key}" is a {kind}, not a tensor; wherry.as_tensor() converts one.'
     if given.shape != tensor.shape:
         return (
             f"size mismatch for {key}: the state_dict has shape {list(given.shape)} "

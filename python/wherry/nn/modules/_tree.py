@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, ClassVar, TypeAlias, TypeVar
 
 from wherry import _C
-from wherry._tensor import Tensor
+from wherry._tensor import Tensor, foreign
 from wherry.nn.parameter import Buffer, Parameter
 
 # Module derives from Tree, and declares the walks again with their exact types.
@@ -109,6 +109,7 @@ class Tree:
 
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
         self._check_name("buffer", name, "_buffers")
+        tensor = foreign.adopted(tensor)
         if tensor is not None and not isinstance(tensor, Tensor):
             raise TypeError(
                 f"cannot assign '{type(tensor).__name__}' as buffer '{name}' "

@@ -228,3 +228,22 @@ class Dropout3d(_DropoutNd):
 
 class AlphaDropout(_DropoutNd):
     _function = F.alpha_dropout
+
+
+class FeatureAlphaDropout(AlphaDropout):
+    _function = F.feature_alpha_dropout
+
+
+class RReLU(Applied):
+    _shown = ("lower", "upper", "inplace")
+
+    def __init__(self, lower: float = 1 / 8, upper: float = 1 / 3, inplace: bool = False) -> None:
+        self._store(lower, upper, inplace)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.rrelu(input, self.lower, self.upper, self.training, self.inplace)
+
+
+class Softmax2d(Layer):
+    def forward(self, input: Tensor) -> Tensor:
+        return F.softmax(input, -3)

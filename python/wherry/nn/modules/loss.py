@@ -192,3 +192,37 @@ class MultiLabelSoftMarginLoss(_Loss):
     def __init__(self, weight: Tensor | None = None, *, reduction: str = "mean") -> None:
         super().__init__(reduction=reduction)
         self._store(weight=weight)
+
+
+class MultiLabelMarginLoss(_Loss):
+    _function = F.multilabel_margin_loss
+
+
+class MultiMarginLoss(_Loss):
+    _function = F.multi_margin_loss
+
+    def __init__(
+        self,
+        p: int = 1,
+        margin: float = 1.0,
+        weight: Tensor | None = None,
+        *,
+        reduction: str = "mean",
+    ) -> None:
+        super().__init__(reduction=reduction)
+        self._store(p=p, margin=margin, weight=weight)
+
+
+class TripletMarginWithDistanceLoss(_MarginLoss):
+    _function = F.triplet_margin_with_distance_loss
+
+    def __init__(
+        self,
+        *,
+        distance_function: Callable[[Tensor, Tensor], Tensor] | None = None,
+        margin: float = 1.0,
+        swap: bool = False,
+        reduction: str = "mean",
+    ) -> None:
+        super().__init__(margin, reduction=reduction)
+        self._store(distance_function=distance_function, swap=swap)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, Self
 
 from wherry import _C
 from wherry._C import origins_wanted
-from wherry._tensor import Tensor, recompute
+from wherry._tensor import Tensor, foreign, recompute
 from wherry.autograd import no_grad
 from wherry.nn.modules._hooks import CallHooks, Hook
 from wherry.nn.modules._state import Stateful
@@ -44,6 +45,8 @@ class Module(Stateful):
         self.training = True
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if "torch" in sys.modules:
+            args, kwargs = foreign.adopted(args), kwargs and foreign.adopted(kwargs)
         for buffers in recompute.state.watching:
             buffers.watch(self)
         hooks = self._call_hooks

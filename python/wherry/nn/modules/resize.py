@@ -154,3 +154,11 @@ class CircularPad2d(_PadNd):
 
 class CircularPad3d(_PadNd):
     _mode, _axes = "circular", 3
+
+
+class ChannelShuffle(Applied):
+    _function = F.channel_shuffle
+    _shown = ("groups",)
+
+    def __init__(self, groups: int) -> None:
+        self._store(groups)

@@ -7,7 +7,7 @@ from collections.abc import Mapping, MutableMapping, Sequence
 from typing import Any
 
 import wherry
-from wherry._tensor import Tensor
+from wherry._tensor import Tensor, foreign
 
 
 def _is_numeric_array(value: Any) -> bool:
@@ -25,7 +25,7 @@ def _like(model: Any, items: Any) -> Any:
 
 def default_convert(data: Any) -> Any:
     """One sample, with its NumPy values as tensors."""
-    if _is_numeric_array(data):
+    if _is_numeric_array(data) or foreign.is_foreign(data):
         return wherry.as_tensor(data)
     if isinstance(data, Mapping):
         return _like(data, {key: default_convert(value) for key, value in data.items()})
@@ -37,7 +37,7 @@ def default_convert(data: Any) -> Any:
 def default_collate(batch: Sequence[Any]) -> Any:
     """Stacks the samples' tensors, arrays and numbers along a new first dimension."""
     first = batch[0]
-    if isinstance(first, Tensor):
+    if isinstance(first, Tensor) or foreign.is_foreign(first):
         return wherry.stack(list(batch))
     if isinstance(first, (str, bytes)):
         return batch

@@ -1,4 +1,4 @@
-"""Norms and products. There are no factorizations, and so no inverses or spectral norms."""
+"""Norms, products, systems and factors. There are no singular vectors or eigenvectors."""
 
 from __future__ import annotations
 
@@ -6,24 +6,48 @@ import functools
 import math
 from collections.abc import Sequence
 
-from wherry import _C
-from wherry._tensor import Tensor
+from wherry import _C, _ops
+from wherry._tensor import Tensor, foreign
+from wherry._tensor.factorizations import LinAlgError
 from wherry._tensor.functions import products, reduction
 from wherry._tensor.functions._common import Dims, cast, distinct_dims, takes_axis
+from wherry._tensor.functions.matrices import cholesky, det, matrix_exp, matrix_power, slogdet
+from wherry._tensor.functions.matrices import inverse as inv
+from wherry.linalg.solving import cholesky_ex, inv_ex, qr, solve, solve_ex, solve_triangular
+from wherry.linalg.spectra import eigvalsh, matrix_rank, pinv, svdvals
+from wherry.linalg.spectra import pinverse as pinverse
 
 __all__ = [
+    "LinAlgError",
+    "cholesky",
+    "cholesky_ex",
+    "cond",
     "cross",
+    "det",
     "diagonal",
+    "eigvalsh",
+    "inv",
+    "inv_ex",
     "matmul",
+    "matrix_exp",
     "matrix_norm",
     "matrix_power",
+    "matrix_rank",
     "multi_dot",
     "norm",
+    "pinv",
+    "qr",
+    "slogdet",
+    "solve",
+    "solve_ex",
+    "solve_triangular",
+    "svdvals",
+    "vander",
     "vecdot",
     "vector_norm",
 ]
 
-matmul, matrix_power = products.matmul, products.matrix_power
+matmul = products.matmul
 
 
 @takes_axis
@@ -51,8 +75,13 @@ def matrix_norm(
         raise RuntimeError(f"matrix_norm: {dim} must be two dimensions of {list(A.shape)}")
     if ord == "fro":
         return vector_norm(A, 2, dims, keepdim, dtype=dtype)
+    if ord in ("nuc", 2, -2):
+        values = svdvals(cast(A, dtype).movedim(dims, (-2, -1)))
+        found = values.amin(-1) if ord == -2 else values.amax(-1) if ord == 2 else values.sum(-1)
+        shape = [1 if i in dims else size for i, size in enumerate(A.shape)]
+        return found.view(shape) if keepdim else found
     if isinstance(ord, str) or abs(ord) not in (1, math.inf):
-        raise NotImplementedError(f"matrix_norm: ord={ord!r} is not supported")
+        raise RuntimeError(f"matrix_norm: there is no norm of order {ord!r}")
     sums = cast(A, dtype).abs().sum(dims[abs(ord) != 1], keepdim=True)
     return sums.amax(dims, keepdim) if ord > 0 else sums.amin(dims, keepdim)
 
@@ -89,3 +118,23 @@ def multi_dot(tensors: Sequence[Tensor]) -> Tensor:
     if len(tensors) < 2:
         raise RuntimeError(f"multi_dot: expected at least 2 tensors, got {len(tensors)}")
     return functools.reduce(matmul, tensors)
+
+
+def cond(A: Tensor, p: float | str | None = None) -> Tensor:
+    if A.numel() == 0 and A.ndim >= 2:
+        return A.sum((-2, -1))
+    if p in (None, 2, -2):
+        values = svdvals(A)
+        return values[..., -1] / values[..., 0] if p == -2 else values[..., 0] / values[..., -1]
+    inverse, info = inv_ex(A)
+    order = p or 0
+    return (matrix_norm(A, order) * matrix_norm(inverse, order)).masked_fill(info > 0, math.inf)
+
+
+def vander(x: Tensor, *, N: int | None = None) -> Tensor:
+    points = x if x.ndim else x.view(1)
+    powers = [points**n for n in range(points.shape[-1] if N is None else N)]
+    return _ops.cat([power.unsqueeze(-1) for power in powers], -1)
+
+
+foreign.welcome_all(globals())
