@@ -21,7 +21,7 @@ ROOT = Path(__file__).resolve().parent.parent
 MODULES = (
     *("nn", "nn.functional", "nn.init", "nn.utils", "optim", "optim.lr_scheduler"),
     *("utils.data", "utils.checkpoint", "autograd", "amp", "linalg", "special", "random"),
-    *("optim.swa_utils", "distributions", "cuda", "testing"),
+    *("optim.swa_utils", "distributions", "cuda", "testing", "autograd.functional"),
 )
 INTRODUCTION = """\
 # What is supported
@@ -30,6 +30,17 @@ These names take PyTorch's arguments and defaults. A name that is not here raise
 and an argument that is not supported raises too. [pytorch.md](pytorch.md) lists the differences.
 `python tools/describe_api.py` writes this page from the code.
 """
+OPINFO = """\
+`pytest --slow tests/tensor/test_opinfo.py` runs every float32 sample of PyTorch's own list of
+operators, OpInfo, and compares values and gradients. Of random results, shapes and dtypes.
+
+"""
+OUTCOMES = (
+    "all samples match",
+    "some raise `NotImplementedError`, and the rest match",
+    "all raise `NotImplementedError`",
+    "absent",
+)
 STUB_HEAD = """\
 # Written by tools/describe_api.py.
 # ruff: noqa: E501
@@ -76,6 +87,18 @@ def _public(module: ModuleType) -> list[str]:
     ]
 
 
+def _opinfo() -> str:
+    by_outcome: dict[str, list[str]] = {"matches": [], "partly": [], "refused": [], "absent": []}
+    for line in (ROOT / "tests" / "tensor" / "opinfo.txt").read_text().splitlines():
+        name, outcome = line.split()
+        by_outcome[outcome].append(name)
+    rows = (
+        [meaning, str(len(names)), "all the others" if outcome == "matches" else _listed(names)]
+        for (outcome, names), meaning in zip(by_outcome.items(), OUTCOMES, strict=True)
+    )
+    return OPINFO + _table(["outcome", "entries", "which"], rows)
+
+
 def supported() -> str:
     heads = [
         "family",
@@ -93,6 +116,7 @@ def supported() -> str:
     sections = {
         "Tensor functions": _table(heads, map(_family_row, _functions.FAMILIES)),
         "Everything else": _table(["in", "names"], rest),
+        "Checked against PyTorch": _opinfo(),
     }
     return INTRODUCTION + "".join(f"\n## {title}\n\n{text}" for title, text in sections.items())
 
