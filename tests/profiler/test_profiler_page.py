@@ -80,6 +80,8 @@ def test_budget_arena_zoom_and_sorting(browser, tmp_path, train_step, profile_of
     profiler = profile_of(wherry.to_static(train_step, memory="64GiB"))
     with opened(browser, profiler, tmp_path) as page:
         assert "budget 64 GiB" in page.text_content("#memory")
+        tops = "Math.max(...memory.data.at(-1).y) / memory.layout.yaxis.range[1]"
+        assert page.evaluate(tops) > 0.6
         assert page.locator("#arena .js-fill").count() > 0
         area = page.locator("#memory .nsewdrag").bounding_box()
         page.mouse.move(area["x"] + area["width"] / 4, area["y"] + 50)

@@ -9,12 +9,16 @@ const COLORS = {
 const BINS = 700;
 const ARENA_BUFFERS = 4000;
 const STEP_LINES = 60;
+// A budget further above the peak than this would squeeze the chart into a sliver.
+const BUDGET_IN_VIEW = 1.5;
 
 class Charts {
   constructor(data, timeline, outside, onPick) {
     Object.assign(this, { data, timeline, outside, onPick });
     const { reserved_peak_bytes, budget_bytes, peak_ns } = data.header;
-    this.unit = sizeUnit(Math.max(reserved_peak_bytes + outside, budget_bytes));
+    const peak = reserved_peak_bytes + outside;
+    this.showsBudget = budget_bytes <= BUDGET_IN_VIEW * peak;
+    this.unit = sizeUnit(Math.max(peak, this.showsBudget ? budget_bytes : 0));
     this.moment = peak_ns / 1e6;
     this.range = [0, timeline.end];
     this.memory = document.getElementById("memory");
@@ -130,15 +134,16 @@ class Charts {
     layout.hovermode = "x unified";
     layout.legend = { traceorder: "reversed", itemclick: false, itemdoubleclick: false };
     const budget = this.data.header.budget_bytes;
-    if (budget) {
+    const color = "#c0271d";
+    const label = { font: { color }, showarrow: false, xref: "paper", x: 0, xanchor: "left", yanchor: "bottom" };
+    if (budget && this.showsBudget) {
       const y = budget / this.unit.bytes;
-      const color = "#c0271d";
       const line = { color, width: 1.5, dash: "dash" };
       layout.shapes.push({ type: "line", xref: "paper", x0: 0, x1: 1, y0: y, y1: y, line });
-      layout.annotations = [{
-        text: `budget ${formatSize(budget)}`, font: { color }, showarrow: false,
-        xref: "paper", x: 0, xanchor: "left", y, yanchor: "bottom",
-      }];
+      layout.annotations = [{ ...label, text: `budget ${formatSize(budget)}`, y }];
+    } else if (budget) {
+      layout.margin.t = 24;
+      layout.annotations = [{ ...label, text: `budget ${formatSize(budget)}, above the chart`, yref: "paper", y: 1 }];
     }
     return layout;
   }
