@@ -149,3 +149,23 @@ def test_distilgpt2_learns_the_default_text_and_loads_in_transformers(start, tmp
     assert rows[-1]["eval_loss_after"] < rows[-1]["eval_loss_before"]
     assert rows[-1]["peak_bytes"] <= rows[-1]["predicted_peak_bytes"]
     assert_same_logits(models.from_pretrained(tmp_path), reference(tmp_path), 1e-3)
+
+
+def test_control_characters_in_names_stay_off_the_terminal(tmp_path, capsys):
+    data, out = tmp_path / "set\x1b[2J.jsonl", str(tmp_path / "out\x1b[2J")
+    data.write_text('{"text": "oar", "note\\u001b[2J": 1}\n' * 4)
+    for command, given in (("plan", data), ("finetune", data), ("finetune", f"{data}.gone")):
+        main([command, "--model", "tiny", "--steps", "1", "--data", str(given), "--out", out])
+        shown = "".join(capsys.readouterr())
+        assert "\\x1b[2J" in shown and "\x1b[2J" not in shown
+
+
+def test_plan_says_what_each_flag_would_save(start, large_model, text):
+    job = ("--model", large_model, "--data", text, "--length", 64, "--steps", 10**6)
+    _, errors = start("plan", *job, "--memory", "100MiB").communicate()
+    least = int(re.search(r"--memory (\d+)MiB", errors)[1])
+    saved, needed = re.search(r"--lora 16, .*: saves ([\d.]+) MiB, needs ([\d.]+)", errors).groups()
+    assert float(saved) + float(needed) == pytest.approx(least, abs=1) and float(saved) > 40
+    output, _ = start("plan", *job).communicate()
+    assert re.search(r"--epochs 1, .*: saves about \d", output)
+    assert not re.search("arena|working set", output)

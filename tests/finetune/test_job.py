@@ -1,6 +1,7 @@
 """Jobs run from Python."""
 
 import json
+import re
 import xml.etree.ElementTree as ET
 
 import pytest
@@ -8,6 +9,7 @@ import torch
 from model_folders import assert_same_logits, reference, write_model
 from safetensors.torch import load_file
 
+import wherry
 from wherry import models
 from wherry.finetune import DataOptions, Job
 from wherry.finetune.data import Batches, prepare
@@ -56,6 +58,28 @@ def test_accumulation_equals_one_large_batch(train, chats):
     assert parts.losses == pytest.approx(whole.losses, abs=1e-5)
 
 
+def test_a_shared_system_prompt_is_computed_once(train, chats):
+    run = train(data=chats, system="Answer in pairs of letters. " * 4, length=200, steps=12)
+    tokens, positions = (
+        sum(getattr(s, n) for s in run.steps) for n in ("batch_tokens", "positions")
+    )
+    assert positions < tokens / 2
+
+
+def test_precision_is_chosen_by_the_cpu_and_kept_on_resuming(train, tmp_path, monkeypatch):
+    def precision():
+        return re.search("precision: (.*)", (tmp_path / "out/options.yaml").read_text())[1]
+
+    monkeypatch.setattr("wherry.amp.has_fast_int16", lambda: True)
+    train(steps=1, save_every=1)
+    assert (precision(), wherry.get_float32_matmul_precision()) == ("int16", "highest")
+    monkeypatch.setattr("wherry.amp.has_fast_int16", lambda: False)
+    train(steps=2, save_every=1, resume=True)
+    assert precision() == "int16"
+    run = train(steps=3, resume=True, precision="auto")
+    assert "--precision was int16, and is now fp32" in run.notes
+
+
 def test_epochs_count_passes_over_the_data(train, chats):
     run = train(data=DataOptions(chats, held_out=0), length=64, steps=None, epochs=2, batch=8)
     assert [step.step for step in run.steps] == list(range(1, 9))
@@ -80,7 +104,10 @@ def test_lora_changes_its_targets_only_and_widens_no_other(train, tmp_path):
 
 
 def test_log_plot_and_tensorboard(train, tmp_path):
+    train(tensorboard=True)
+    (notes := tmp_path / "out/tensorboard/notes.txt").write_text("mine")
     run = train(eval_every=3, tensorboard=True)
+    notes.unlink()
     rows = [json.loads(line) for line in (tmp_path / "out/log.jsonl").read_text().splitlines()]
     assert [row["loss"] for row in rows if "loss" in row] == run.losses
     assert [row["step"] for row in rows if "eval_loss" in row] == [0, 3, 6]
@@ -137,7 +164,7 @@ def test_too_little_disk_is_refused_with_the_amount(train, monkeypatch):
         ({"steps": 1.5}, "--steps"),
         ({"lr": float("nan")}, "--lr"),
         ({"dropout": 1}, "--dropout"),
-        ({"precision": "fp16"}, "--precision must be fp32 or bf16"),
+        ({"precision": "fp16"}, "--precision must be auto, fp32, int16 or bf16"),
         ({"steps": 1, "epochs": 1}, "not both"),
         ({"lora_alpha": 8}, "need --lora"),
     ],

@@ -13,6 +13,9 @@ import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from typing import NoReturn
+
+from wherry._io.terminal import printable
 
 COMMANDS = {
     "finetune": "fine-tune a language model within a memory budget",
@@ -24,8 +27,13 @@ COMMANDS = {
 _USER_ERRORS = (ValueError, OSError, MemoryError, RuntimeError, ImportError, FloatingPointError)
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(printable(message))
+
+
 def _parser(arguments: Sequence[str]) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="wherry", description="Train neural networks on CPUs, within a memory budget."
     )
     parser.add_argument("--version", action="store_true", help="print the version")
@@ -40,13 +48,24 @@ def _parser(arguments: Sequence[str]) -> argparse.ArgumentParser:
 
 
 def _describe(error: BaseException) -> str:
+    if not isinstance(error, _USER_ERRORS):
+        return f"{error!r}\n  This is unexpected. WHERRY_TRACEBACK=1 shows where it happened."
     if isinstance(error, OSError) and error.strerror:
         return error.strerror if error.filename is None else f"{error.filename}: {error.strerror}"
     return str(error) or ("out of memory" if isinstance(error, MemoryError) else repr(error))
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
-    print(f"wherry: {message}", file=sys.stderr)
+    print(printable(f"wherry: {message}"), file=sys.stderr)
+
+
+def _last_words(*lines: str) -> None:
+    """Either output may have lost its reader, and Python would complain of that as it exits."""
+    for stream, text in ((sys.stdout, ""), (sys.stderr, "".join(f"{line}\n" for line in lines))):
+        try:
+            print(printable(text), end="", file=stream, flush=True)
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def _run(arguments: Sequence[str]) -> int:
@@ -73,15 +92,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return _run(sys.argv[1:] if argv is None else list(argv))
     except KeyboardInterrupt as interrupt:
-        print(f"wherry: {str(interrupt) or 'interrupted'}", file=sys.stderr)
+        _last_words(f"wherry: {str(interrupt) or 'interrupted'}")
         return 128 + int(getattr(interrupt, "signal", signal.SIGINT))
-    except BrokenPipeError:
-        # The reader has gone, as with `| head`. Python would complain again as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except BrokenPipeError as error:
+        # The reader has gone, as with `| head`. That is worth a word only if it ended a run.
+        notes = getattr(error, "__notes__", [])
+        _last_words(*(["wherry: the output was closed", *notes] if notes else []))
         return 128 + signal.SIGPIPE
-    except _USER_ERRORS as error:
+    except Exception as error:
         if os.environ.get("WHERRY_TRACEBACK"):
             raise
-        notes = getattr(error, "__notes__", [])
-        print("\n".join([f"wherry: error: {_describe(error)}", *notes]), file=sys.stderr)
+        _last_words(f"wherry: error: {_describe(error)}", *getattr(error, "__notes__", []))
         return 1

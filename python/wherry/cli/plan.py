@@ -8,6 +8,7 @@ import json
 import sys
 
 from wherry import _launch
+from wherry._io.terminal import printable
 from wherry.cli._job import add_job_arguments, job_from
 
 
@@ -19,7 +20,7 @@ def run(args: argparse.Namespace) -> int:
     forecast = job_from(args).plan()
     if not _launch.leads():
         return 0
-    print(forecast, file=sys.stderr if args.json else sys.stdout)
+    print(printable(forecast.text), file=sys.stderr if args.json else sys.stdout)
     if args.json:
         print(json.dumps({k: v for k, v in dataclasses.asdict(forecast).items() if k != "text"}))
     return 0

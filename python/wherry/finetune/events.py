@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass
+
+from wherry._io.terminal import printable
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,8 @@ class Step:
     #: Before clipping; None when clipping is off.
     grad_norm: float | None
     batch_tokens: int
+    #: The tokens that were computed: shared prefixes once, and padding included.
+    positions: int = 0
 
 
 @dataclass(frozen=True)
@@ -32,10 +37,25 @@ class Result:
     steps: int
     out: str
     sample: str | None = None
+    #: A command that tries the saved model.
+    next_command: str | None = None
+    #: The step whose weights were saved.
+    kept_step: int | None = None
+    #: The held-out loss under "loss", and the task's metrics.
+    scores_before: dict[str, float] | None = None
+    scores_after: dict[str, float] | None = None
+
+
+def describe_score(name: str, value: float) -> str:
+    return f"{value:.4f}" if name == "loss" else f"{value:.1%}"
+
+
+def describe_scores(scores: Mapping[str, float]) -> str:
+    return ", ".join(f"{k.replace('_', ' ')} {describe_score(k, v)}" for k, v in scores.items())
 
 
 class Interrupted(KeyboardInterrupt):
-    """Ctrl-C or SIGTERM stopped the run, after its checkpoint was saved."""
+    """Ctrl-C, SIGTERM or SIGHUP stopped the run, after saving any step that it took."""
 
     def __init__(self, message: str, signal: int) -> None:
         super().__init__(message)
@@ -47,7 +67,7 @@ class Listener:
 
     def note(self, text: str) -> None:
         """Something that the user should know, such as examples that were cut."""
-        print(f"wherry: {text}", file=sys.stderr)
+        print(printable(f"wherry: {text}"), file=sys.stderr)
 
     def status(self, text: str) -> None:
         """A line about the run's progress."""
@@ -57,6 +77,12 @@ class Listener:
 
     def step(self, step: Step) -> None:
         """A step has been taken, and its checkpoint saved if one was due."""
+
+    def expect(self, steps: int) -> None:
+        """Under a time limit, the run now looks like taking this many steps."""
+
+    def evaluated(self, step: int, scores: Mapping[str, float]) -> None:
+        """The held-out loss, under "loss", and the task's metrics after a step."""
 
     def end(self) -> None:
         """Training has stopped, for whatever reason."""

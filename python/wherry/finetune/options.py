@@ -1,4 +1,4 @@
-"""What the user asked for. Imports only the standard library, so that `--help` is quick.
+"""What the user asked for. Imports nothing of wherry, so that `--help` is quick.
 
 An option is one field. Its flag, its help and its check follow from that.
 """
@@ -9,12 +9,16 @@ from __future__ import annotations
 import codecs
 import math
 import os
-from collections.abc import Callable, Sequence
+import pkgutil
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import Field, dataclass, field, fields, replace
-from typing import Any, ClassVar
+from pathlib import Path
+from typing import Any, ClassVar, Self
 
 PathArgument = str | os.PathLike[str]
 
+DEFAULT_MODEL = "distilbert/distilgpt2"
+MOST_STEPS = 10**9
 RUN_MARKER = "wherry.json"
 """The file that marks a folder as the output of a run."""
 
@@ -35,7 +39,7 @@ class Kind:
     listed: bool = False
 
 
-def whole(least: int, most: int = 10**9, metavar: str = "N") -> Kind:
+def whole(least: int, most: int = MOST_STEPS, metavar: str = "N") -> Kind:
     def accepts(value: Any) -> bool:
         return isinstance(value, int) and not isinstance(value, bool) and least <= value <= most
 
@@ -75,6 +79,27 @@ def several(kind: Kind) -> Kind:
 
 SWITCH = Kind("", "true or false", lambda value: value in (True, False))
 SIZE = Kind("SIZE", "a size such as 2GiB", lambda value: isinstance(value, str | int | float))
+_TASKS = [
+    module.name
+    for module in pkgutil.iter_modules([str(Path(__file__).with_name("tasks"))])
+    if module.name != "base" and not module.name.startswith("_")
+]
+
+
+def _seconds(duration: Any) -> float:
+    """NaN for what is no duration."""
+    import pytimeparse2
+
+    seconds = pytimeparse2.parse(duration) if isinstance(duration, str) else duration
+    return float(seconds) if isinstance(seconds, int | float) else math.nan
+
+
+# Nobody can tell whether 1:30 means an hour and a half.
+_DURATION = Kind(
+    "DURATION",
+    "a time such as 90s, 45m or 1h30m",
+    lambda value: 0 < _seconds(value) < math.inf and str(value).count(":") != 1,
+)
 _DELIMITER = Kind(
     "CHAR",
     "one character or 'tab'",
@@ -83,12 +108,34 @@ _DELIMITER = Kind(
 )
 
 
+class _Default:
+    """Marks a field's default, so that it can be told from the same value given by the user."""
+
+
+class _DefaultText(_Default, str): ...
+
+
+class _DefaultWhole(_Default, int): ...
+
+
+class _DefaultAmount(_Default, float): ...
+
+
+_MARKED: dict[type, Any] = {str: _DefaultText, int: _DefaultWhole, float: _DefaultAmount}
+_EITHER = (("steps", "epochs"), ("resume", "restart"), ("held_out", "eval_data"))
+
+
+def _is_given(value: Any) -> bool:
+    return not (value is None or value is False or value in ((), []) or isinstance(value, _Default))
+
+
 def option(
     group: str, kind: Kind, purpose: str, default: Any = None, *, otherwise: str = ""
 ) -> Any:
     """`otherwise` says in words what happens without the flag, where `default` cannot."""
     shown = otherwise or (default if default and kind is not SWITCH else "")
     purpose += f" (default: {shown})" if shown else ""
+    default = _MARKED[type(default)](default) if type(default) in _MARKED else default
     return field(default=default, metadata={"group": group, "kind": kind, "help": purpose})
 
 
@@ -163,17 +210,45 @@ class Options(DataOptions):
     _error = ValueError
 
     model: PathArgument = option(
-        "model", path("NAME_OR_FOLDER"), "a hub name, a folder, or tiny", "distilbert/distilgpt2"
+        "model",
+        path("NAME_OR_FOLDER"),
+        "a hub name, a folder, a GGUF file, or tiny",
+        DEFAULT_MODEL,
+        otherwise=f"the task's; for sft, {DEFAULT_MODEL}",
     )
     out: PathArgument = option("model", path("DIR"), "where the trained model goes", "wherry-out")
+    save_dtype: str = option(
+        "model",
+        choice("auto", "float32", "bfloat16", "float16"),
+        "the saved weights' dtype",
+        "auto",
+        otherwise="auto, which rounds nothing",
+    )
+    no_merge: bool = option("model", SWITCH, "save only the adapter, which names its base", False)
+    task: str = option("model", choice(*_TASKS), "what to train the model for", "sft")
+    config: PathArgument | None = option(
+        "model", path("FILE"), "read options from a YAML file; flags win over it"
+    )
 
     steps: int | None = option(
         "training", whole(0), "optimizer steps", otherwise="60 with no --data"
     )
     epochs: float | None = option(
-        "training", amount(10**6, "N"), "passes over the data, in place of --steps", otherwise="3"
+        "training",
+        amount(10**6, "N"),
+        "passes over the data, in place of --steps",
+        otherwise="the task's; for sft, 3",
     )
-    batch: int = option("training", whole(1, 1 << 16), "examples computed at once", 8)
+    time: str | float | None = option(
+        "training", _DURATION, "fit the schedule to this much time, as in 2h"
+    )
+    batch: int = option(
+        "training",
+        whole(1, 1 << 16),
+        "examples computed at once",
+        8,
+        otherwise="the task's; for sft, 8",
+    )
     accumulate: int = option("training", whole(1, 1024), "batches that make up one step", 1)
     length: int | None = option(
         "training",
@@ -192,7 +267,16 @@ class Options(DataOptions):
     dropout: float | None = option(
         "training", amount(1), "dropout rate", otherwise="the model's own"
     )
-    precision: str = option("training", choice("fp32", "bf16"), "the products' arithmetic", "fp32")
+    beta: float | None = option(
+        "training", amount(), "how closely --task dpo keeps to the base", otherwise="0.1"
+    )
+    precision: str = option(
+        "training",
+        choice("auto", "fp32", "int16", "bf16"),
+        "the products' arithmetic",
+        "auto",
+        otherwise="auto, which is int16 where that is faster",
+    )
     optimizer: str = option(
         "training", choice("adamw", "adamw8bit"), "adamw8bit keeps a quarter of the state", "adamw"
     )
@@ -201,6 +285,9 @@ class Options(DataOptions):
     )
     lora: int | None = option(
         "training", whole(1, 1 << 16, "RANK"), "train low-rank adapters, and freeze the rest"
+    )
+    quantize: str | None = option(
+        "training", choice("q8_0", "q4_0"), "hold the frozen weights in 8 or 4 bits; needs --lora"
     )
     lora_alpha: float | None = option(
         "training", amount(), "scales adapters by X / RANK", otherwise="2 x RANK"
@@ -228,6 +315,12 @@ class Options(DataOptions):
     eval_every: int | None = option(
         "progress", whole(1), "also take the held-out loss every N steps"
     )
+    keep: str = option(
+        "progress",
+        choice("last", "best"),
+        "which weights to save: best is by held-out score",
+        "last",
+    )
     resume: bool = option("progress", SWITCH, "go on from the checkpoint in --out", False)
     restart: bool = option(
         "progress", SWITCH, "discard an unfinished run's checkpoint in --out", False
@@ -238,16 +331,47 @@ class Options(DataOptions):
     sample: bool = False
 
     def _check_together(self) -> None:
-        _ = self.data_options
-        for first, second in (("steps", "epochs"), ("resume", "restart")):
-            if self._has(first) and self._has(second):
+        for first, second in _EITHER:
+            if _is_given(getattr(self, first)) and _is_given(getattr(self, second)):
                 raise ValueError(f"give {flag(first)} or {flag(second)}, not both")
-        for name in ("lora_alpha", "lora_targets"):
-            if self._has(name) and self.lora is None:
-                raise ValueError("--lora-alpha and --lora-targets need --lora RANK")
+        # A file may still supply what the others need.
+        if self.config is None and not self.resume:
+            self._check_complete()
 
-    def _has(self, name: str) -> bool:
-        return getattr(self, name) is not None and getattr(self, name) is not False
+    def _check_complete(self) -> None:
+        given, _ = self.given(), self.data_options
+        if self.lora is None and given.keys() & {"lora_alpha", "lora_targets"}:
+            raise ValueError("--lora-alpha and --lora-targets need --lora RANK")
+        for name in ("quantize", "no_merge"):
+            if self.lora is None and name in given:
+                raise ValueError(f"{flag(name)} needs --lora RANK, as in --lora 16")
+        if self.save_dtype != "auto" and (self.no_merge or self.quantize):
+            raise ValueError(
+                "--save-dtype is for merged weights, and this job saves only an adapter"
+            )
+
+    def given(self) -> dict[str, Any]:
+        """The options that were not left to their defaults, by name."""
+        values = {entry.name: getattr(self, entry.name) for entry in flagged(self)}
+        if isinstance(self.data, DataOptions):
+            values |= vars(self.data_options)
+        return {name: value for name, value in values.items() if _is_given(value)}
+
+    def completed(self, others: Mapping[str, Any]) -> Self:
+        """With `others` for the options that were not given, nor ruled out by one that was."""
+        given = self.given()
+        ruled_out = {name for pair in _EITHER if given.keys() & pair for name in pair}
+        return replace(self, **{k: v for k, v in others.items() if k not in ruled_out} | given)
+
+    def settled(self) -> Self:
+        """With every default as a plain value, once nothing more will be filled in."""
+        self._check_complete()
+        marked = {name: value for name, value in vars(self).items() if isinstance(value, _Default)}
+        return replace(self, **{k: type(v).__bases__[1](v) for k, v in marked.items()})
+
+    @property
+    def seconds(self) -> float | None:
+        return None if self.time is None else _seconds(self.time)
 
     @property
     def data_options(self) -> DataOptions:
@@ -255,4 +379,4 @@ class Options(DataOptions):
         if not isinstance(self.data, DataOptions):
             return DataOptions(**own)
         del own["data"]
-        return replace(self.data, **{k: v for k, v in own.items() if v not in (None, ())})
+        return replace(self.data, **{k: v for k, v in own.items() if _is_given(v)})

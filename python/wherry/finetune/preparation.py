@@ -1,31 +1,32 @@
-"""All that `wherry plan` and `wherry finetune` do before the weights are needed."""
+"""All that `wherry plan` and `wherry finetune` do before they plan: options, then data."""
 
 from __future__ import annotations
 
-import gc
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+import importlib
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
 
 import wherry
-from wherry.finetune.data import Batches, Dataset, prepare
+from wherry.finetune import config_file, fitting
+from wherry.finetune.data import Dataset
 from wherry.finetune.events import Listener
-from wherry.finetune.options import Options
-from wherry.finetune.output.folder import CHECKPOINT
-from wherry.finetune.planning import budget as budgets
+from wherry.finetune.fitting import Fit
+from wherry.finetune.options import MOST_STEPS, Options
+from wherry.finetune.output.folder import CHECKPOINT, OPTIONS
 from wherry.finetune.planning import space
-from wherry.finetune.planning.budget import Cost, Workload
-from wherry.finetune.planning.recipe import Schedule, choose_length, choose_schedule
+from wherry.finetune.planning.budget import choose_budget
+from wherry.finetune.planning.recipe import choose_length
 from wherry.finetune.tasks.base import Task
-from wherry.finetune.tasks.sft import Sft
+from wherry.finetune.training.precision import choose_precision
 from wherry.finetune.training.ranks import Ranks, joined
-from wherry.finetune.training.trainer import Trainer
 from wherry.memory import format_size
-from wherry.models import LanguageModel
-from wherry.models.lora import attach_lora
+from wherry.models.loading import stored_names
 from wherry.models.source import Source
+from wherry.models.untrained import untrained_rows
 from wherry.tokenizer import Tokenizer
 
 
@@ -34,10 +35,41 @@ class _Silent(Listener):
         pass
 
 
+class _SavedTokenizer:
+    """What saving asks of a tokenizer, whose vocabulary the budget has no room for by then."""
+
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        self.stop_ids, self.save = tokenizer.stop_ids, tokenizer.save
+        self._special = {name: tokenizer.special_id(name) for name in tokenizer.settings.special}
+
+    def special_id(self, name: str) -> int | None:
+        return self._special.get(name)
+
+
+def task_named(name: str) -> type[Task]:
+    task: type[Task] = importlib.import_module(f"wherry.finetune.tasks.{name}").TASK
+    return task
+
+
+def _with_files(job: Options, ranks: Ranks) -> Options:
+    """Fills in what the options leave out: from `--config`, then from the run that is resumed."""
+    if job.config is not None:
+        job = job.completed(config_file.read(Path(job.config)))
+    if job.resume and not {"model", "data"} <= job.given().keys():
+        path = Path(job.out, OPTIONS)
+        saved = config_file.read(path) if ranks.leads and path.exists() else {}
+        # The folder may have been moved.
+        job = job.completed(ranks.gather(saved | {"out": str(job.out)})[0])
+    return job
+
+
 @contextmanager
 def own_part(job: Options, listener: Listener) -> Iterator[tuple[Options, Listener, Ranks]]:
     """This process's part in the job."""
     with joined() as ranks:
+        job = _with_files(job, ranks)
+        task = task_named(job.task)
+        job = job.completed({"model": task.model, "batch": task.batch})
         if not ranks.leads:
             trace = job.profile and ranks.own_file(Path(job.profile))
             job, listener = replace(job, profile=trace, tensorboard=False, sample=False), _Silent()
@@ -48,130 +80,111 @@ def own_part(job: Options, listener: Listener) -> Iterator[tuple[Options, Listen
 
 @dataclass(frozen=True)
 class Prepared:
-    options: Options
+    task: Task
+    source: Source
     tokenizer: Tokenizer
+    saved_tokenizer: _SavedTokenizer
     dataset: Dataset
     length: int
-    batches: Batches
-    held_out: Batches
-    schedule: Schedule
-    trainer: Trainer
-    steps: Workload
-    evaluations: Workload
+    ranks: Ranks
     budget: int
     #: What the tokenizer added to the process while it was loaded, and the peak that it reached.
     tokenizer_bytes: int
     reading_peak: int
 
     @property
-    def _costs(self) -> list[Cost]:
-        return [*self.steps.costs.values(), *self.evaluations.costs.values()]
+    def options(self) -> Options:
+        return self.task.options
 
-    @property
-    def peak_bytes(self) -> int:
-        return max(self.reading_peak, *(cost.peak_bytes for cost in self._costs))
+    def untrained_rows(self) -> tuple[int, ...]:
+        """The stop tokens that adapters alone could not learn, as far as the weights are here."""
+        if not self.options.lora or self.source.download_bytes:
+            return ()
+        return tuple(untrained_rows(self.source, self.task.stop_tokens))
 
-    def disk_needs(self) -> list[space.Need]:
-        job, trainer = self.options, self.trainer
-        offloaded = max(cost.disk_bytes for cost in self._costs)
-        needs = space.needs(job, trainer.model, trainer.checkpoint_bytes(), offloaded, CHECKPOINT)
-        return [need for need in needs if trainer.ranks.leads or need.folder != Path(job.out)]
+    def fit(self, rows: tuple[int, ...] = ()) -> Fit:
+        return fitting.fit(
+            self.task, self.source, self.dataset, rows, self.ranks, self.budget, self.reading_peak
+        )
 
-    def summary(self) -> list[str]:
-        job, data, schedule, model = self.options, self.dataset, self.schedule, self.trainer.model
-        total = sum(p.numel() for p in model.parameters())
-        trained = sum(p.numel() for p in self.trainer.parameters)
-        method = f"LoRA rank {job.lora} trains {trained:,}" if job.lora else "all trained"
+    def peak_bytes(self, fit: Fit) -> int:
+        return min(self.budget, max(self.reading_peak, fit.peak_bytes))
+
+    def disk_needs(self, fit: Fit) -> list[space.Need]:
+        job, trainer, folder = self.options, fit.trainer, Path(self.options.out, CHECKPOINT)
+        needs = space.needs(job, trainer.model, trainer.checkpoint_bytes(), folder, fit.disk_bytes)
+        return [need for need in needs if self.ranks.leads or need.folder != Path(job.out)]
+
+    def notes(self, fit: Fit) -> list[str]:
+        lora, stops = fit.trainer.model.lora, self.task.stop_tokens
+        return [
+            f"the model has never learned the stop token {stops[row]}, and adapters alone could "
+            "not teach it, so its row of the head is trained too"
+            for row in (lora.rows if lora else ())
+            if row in stops
+        ]
+
+    def summary(self, fit: Fit) -> list[str]:
+        job, data, model, schedule = self.options, self.dataset, fit.trainer.model, fit.recipe.asked
+        total = sum(
+            math.prod(entry.shape)
+            for entry in map(self.source.entries.get, stored_names(model).values())
+            if entry
+        )
+        trained = sum(p.numel() for p in fit.trainer.parameters)
+        method = f"LoRA rank {model.lora.rank} trains {trained:,}" if model.lora else "all trained"
         rows = f"{job.accumulate} x {job.batch}" if job.accumulate > 1 else f"{job.batch}"
-        up_to = "up to " if len(self.steps.widths) > 1 else ""
-        place = f", parameters on disk in {job.offload}" if self.trainer.on_disk else ""
+        extent = f"{schedule.steps:,} steps ({schedule.steps / fit.recipe.epoch:.2f} epochs)"
+        if job.seconds is not None:
+            timed = f"as many steps as fit in {job.seconds:,g} seconds"
+            extent = timed if schedule.steps == MOST_STEPS else f"{timed}, up to {extent},"
+        place = "" if fit.offload is None else f", parameters on disk in {fit.offload}"
         return [
             f"model     {job.model} ({model.config.family}): {total:,} parameters, {method}",
             f"data      {data.tokens:,} tokens: {len(data.train):,} examples to train on, "
             f"{len(data.held_out):,} held out",
-            f"training  {schedule.steps:,} steps ({schedule.steps / len(self.batches):.2f} epochs) "
-            f"of {rows} x {up_to}{max(self.steps.widths)} tokens, learning rate {schedule.lr:g}, "
-            f"threads {wherry.get_num_threads()}",
-            f"memory    predicted peak {format_size(self.peak_bytes)}, "
+            f"training  {extent} of {rows} examples, learning rate {schedule.lr:g}",
+            f"machine   precision {job.precision}, threads {wherry.get_num_threads()}",
+            f"memory    predicted peak {format_size(self.peak_bytes(fit))}, "
             f"budget {format_size(self.budget)}{place}",
         ]
-
-
-def make_trainer(
-    task: Task, build: Callable[[], LanguageModel], ranks: Ranks, budget: int, on_disk: bool
-) -> Trainer:
-    job = task.options
-    with wherry.disk(job.offload or "") if on_disk else nullcontext():
-        model = build()
-        if job.lora:
-            attach_lora(model, job.lora, job.lora_alpha, job.lora_targets)
-    return Trainer(model, task, ranks, budget, on_disk)
-
-
-def _fit(job: Options, check: Callable[[bool], Trainer], budget: int, used: int) -> Trainer:
-    """Parameters go to disk only if they do not fit in memory. Reading the data took `used`."""
-    minimum, reason = 0, ""
-    for on_disk in (False, True) if job.offload is not None else (False,):
-        try:
-            trainer = check(on_disk)
-        except wherry.BudgetError as error:
-            minimum, reason = error.minimum_bytes, "\n".join(str(error).splitlines()[1:2])
-        else:
-            if used <= budget:
-                return trainer
-            break
-        gc.collect()
-    if used > max(minimum, budget):
-        reason = f"  the interpreter and the tokenizer took {format_size(used)} to read the data"
-    raise budgets.refusal(job, budget, max(minimum, used + budgets.RUNNING_BYTES), reason)
 
 
 @contextmanager
 def prepared(
     job: Options, listener: Listener, ranks: Ranks, scratch: Path | None, today: date | None = None
 ) -> Iterator[Prepared]:
-    """Checks the model, tokenizes the data into `scratch`, and plans. Reads no weight."""
+    """Checks the model, and tokenizes the data into `scratch`. Reads no weight."""
     if job.threads is not None:
         wherry.set_num_threads(job.threads)
-    budget = budgets.choose_budget(job.memory, ranks.on_this_host)
+    budget = choose_budget(job.memory, ranks.on_this_host)
     if job.offload is not None:
         # Opening the folder refuses one that is memory, or cannot be written.
         with wherry.disk(job.offload):
             scratch = Path(job.offload)
     earlier_peak, before = wherry.memory.resident_peak(), wherry.memory.resident()
-    task, source = Sft(job), Source(job.model)
+    precision = ranks.gather(choose_precision(job.precision))[0]
+    task = task_named(job.task)(replace(job, precision=precision).settled())
+    source = Source(task.options.model)
     length = choose_length(task, source.config)
     tokenizer = Tokenizer(source.folder, today)
-    reading = job.data_options, tokenizer, length, scratch, source.config.vocab_size
-    with prepare(*reading, status=listener.status) as dataset:
+    with task.read(tokenizer, source.config, length, scratch, listener.status) as dataset:
+        task.inspect(dataset, tokenizer)
+        if dataset.system is not None:
+            tokenizer.adopt_default_system(dataset.system)
+        saved = _SavedTokenizer(tokenizer)
         tokenizer.release()
         # A peak from before this job, in a longer program, is not the job's to answer for.
         peak = wherry.memory.resident_peak()
         used = peak if peak > earlier_peak else wherry.memory.resident()
         for note in dataset.notes:
             listener.note(note)
-        rows = job.batch * job.accumulate
-        batches = Batches(dataset.train, rows, job.seed)
-        held_out = Batches(dataset.held_out, job.batch)
-        schedule = choose_schedule(task, source.config, len(batches))
-        steps = Workload(batches, max(1, schedule.steps), min(rows, len(dataset.train)))
-        evaluations = Workload(held_out, len(held_out), min(job.batch, len(dataset.held_out)))
-
-        def build() -> LanguageModel:
-            return task.outline(source, dataset, "auto" if job.lora else wherry.float32)
-
-        def check(on_disk: bool) -> Trainer:
-            trainer = make_trainer(task, build, ranks, budget, on_disk)
-            with budgets.as_when_running():
-                # The widest goes first, so that a refusal names the true minimum; and last, so
-                # that its peak counts the memory of the other plans.
-                steps.check(trainer.plan_step)
-                evaluations.check(trainer.plan_evaluation)
-                steps.check(trainer.plan_step, most=1)
-            return trainer
-
-        trainer = _fit(job, check, budget, used)
-        yield Prepared(
-            *(job, tokenizer, dataset, length, batches, held_out, schedule),
-            *(trainer, steps, evaluations, budget, max(0, used - before), used),
-        )
+        if not len(dataset.held_out):
+            if job.keep == "best":
+                raise ValueError(
+                    "--keep best needs held-out examples: give --held-out or --eval-data"
+                )
+            if job.eval_every:
+                listener.note("--eval-every has nothing to evaluate, since no example is held out")
+        grown = max(0, used - before)
+        yield Prepared(task, source, tokenizer, saved, dataset, length, ranks, budget, grown, used)

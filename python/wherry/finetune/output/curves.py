@@ -5,7 +5,6 @@ from __future__ import annotations
 import importlib
 import importlib.util
 import json
-import shutil
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -18,11 +17,11 @@ LOG = "log.jsonl"
 PLOT = "loss.svg"
 TENSORBOARD = "tensorboard"
 MAX_POINTS = 1000
+_OURS = ".wherry"
 _TAGS = {
     "loss": "train/loss",
     "lr": "train/lr",
     "grad_norm": "train/grad_norm",
-    "eval_loss": "eval/loss",
 }
 
 
@@ -55,16 +54,22 @@ def _rows(path: Path) -> Iterator[dict[str, Any]]:
                     yield {k: v for k, v in row.items() if v is None or isinstance(v, int | float)}
 
 
-def _averaged(path: Path, key: str) -> Points:
-    span = sum(key in row for row in _rows(path)) // MAX_POINTS + 1
-    points, values = [], []
-    for row in _rows(path):
-        if row.get(key) is not None:
-            values.append(row[key])
-            if len(values) == span:
-                points.append((row["step"], sum(values) / span))
-                values.clear()
-    return points
+class _Series:
+    """Means of runs of values, whose length doubles as needed to keep to MAX_POINTS."""
+
+    def __init__(self) -> None:
+        self.points: Points = []
+        self._span, self._count, self._total = 1, 0, 0.0
+
+    def add(self, step: int, value: float) -> None:
+        self._count, self._total = self._count + 1, self._total + value
+        if self._count == self._span:
+            self.points.append((step, self._total / self._span))
+            self._count, self._total = 0, 0.0
+        if len(self.points) == MAX_POINTS:
+            pairs = zip(self.points[::2], self.points[1::2])
+            self.points = [(second[0], (first[1] + second[1]) / 2) for first, second in pairs]
+            self._span *= 2
 
 
 class Curves:
@@ -73,10 +78,14 @@ class Curves:
     def __init__(self, folder: Path, done: int | None, tensorboard: bool) -> None:
         self._folder = folder
         self._board: Any = None
+        self._series = {"loss": _Series(), "eval_loss": _Series()}
         kept = () if done is None else (r for r in _rows(folder / LOG) if r["step"] <= done)
         if tensorboard:
-            shutil.rmtree(folder / TENSORBOARD, ignore_errors=True)
-            self._board = load_tensorboard()(str(folder / TENSORBOARD), flush_secs=10)
+            # The log's rows are written again, so the events of our earlier runs must go.
+            for path in (folder / TENSORBOARD).glob(f"events.out.tfevents.*{_OURS}"):
+                path.unlink()
+            place = str(folder / TENSORBOARD)
+            self._board = load_tensorboard()(place, flush_secs=10, filename_suffix=_OURS)
         with replacing(folder / LOG) as file:
             for row in kept:
                 file.write(self._record(row))
@@ -97,16 +106,15 @@ class Curves:
             raise OSError(error.errno, f"cannot write {path}: {error.strerror}") from None
 
     def plot(self) -> None:
-        log = self._folder / LOG
-        picture = draw(
-            {"training": _averaged(log, "loss"), "held out": _averaged(log, "eval_loss")}
-        )
+        picture = draw(self._series["loss"].points, self._series["eval_loss"].points)
         with replacing(self._folder / PLOT) as file:
             file.write(picture.encode())
 
     def _record(self, row: Mapping[str, Any]) -> bytes:
-        if self._board is not None:
-            for key, tag in _TAGS.items():
-                if row.get(key) is not None:
-                    self._board.add_scalar(tag, row[key], row["step"])
+        for key, value in row.items():
+            if key in self._series and value is not None:
+                self._series[key].add(row["step"], value)
+            tag = key.replace("_", "/", 1) if key.startswith("eval_") else _TAGS.get(key)
+            if self._board is not None and tag and value is not None:
+                self._board.add_scalar(tag, value, row["step"])
         return json.dumps(row).encode() + b"\n"

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import shutil
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,11 +16,14 @@ from wherry.finetune.options import RUN_MARKER as MARKER
 FORMAT = "wherry-run"
 VERSION = 1
 CHECKPOINT = "checkpoint"
+BEST = "checkpoint-best"
+OPTIONS = "options.yaml"
 _STAGING = ".staging"
 
 
 def _read_marker(folder: Path) -> dict[str, Any]:
-    if not any(path.name != MARKER + PARTIAL for path in folder.iterdir()):
+    # Empty folders do not count: --offload may be one of them.
+    if all(set(names) <= {MARKER + PARTIAL} for _, _, names in os.walk(folder)):
         return {"format": FORMAT, "version": VERSION, "files": [], "finished": None}
     marker = read_json(folder / MARKER) if (folder / MARKER).exists() else {}
     if marker.get("format") != FORMAT:
@@ -85,6 +90,19 @@ class Output:
     def _update(self, **changes: object) -> None:
         self._marker.update(changes)
         write_json(self.folder / MARKER, self._marker)
+
+
+def save_elsewhere(save: Callable[[Path], None]) -> str:
+    """The last resort when --out takes neither the model nor a checkpoint. Says how it went."""
+    folder = None
+    try:
+        folder = Path(tempfile.mkdtemp(prefix="wherry-model-"))
+        save(folder)
+    except (OSError, MemoryError):
+        if folder is not None:
+            shutil.rmtree(folder, ignore_errors=True)
+        return f"Nor could the model be written in {tempfile.gettempdir()}."
+    return f"The trained model was written to {folder} instead. Move it to a lasting place."
 
 
 def _refuse_file(folder: Path) -> None:

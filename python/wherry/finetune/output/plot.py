@@ -25,7 +25,8 @@ def _text(x: float, y: float, text: str, anchor: str = "middle", colour: str = "
     return f'<text x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}" fill="{colour}">{text}</text>'
 
 
-def draw(curves: dict[str, Points]) -> str:
+def draw(training: Points, held_out: Points) -> str:
+    curves = {"training": training, "held out": held_out}
     every = [point for points in curves.values() for point in points] or [(0, 0.0)]
     steps = _ticks(0, max(step for step, _ in every), 1)
     highest = max(loss for _, loss in every)
@@ -51,9 +52,10 @@ def draw(curves: dict[str, Points]) -> str:
     for index, (name, points) in enumerate(curves.items()):
         colour = _COLOURS[index]
         line = " ".join(f"{x(step):.1f},{y(loss):.1f}" for step, loss in points)
-        parts.append(
-            f'<polyline points="{line}" fill="none" stroke="{colour}" stroke-width="1.5"/>'
-        )
+        # A line between a first and a last point would show a trend that nobody measured.
+        if len(points) > 2:
+            style = 'stroke-dasharray="2 4"' if points is held_out else 'stroke-width="1.5"'
+            parts.append(f'<polyline points="{line}" fill="none" stroke="{colour}" {style}/>')
         if len(points) <= _MARKED:
             parts += [
                 f'<circle cx="{x(step):.1f}" cy="{y(loss):.1f}" r="3" fill="{colour}"/>'

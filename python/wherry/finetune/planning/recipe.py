@@ -1,10 +1,12 @@
-"""The defaults of a job, and its learning-rate schedule."""
+"""How long a job trains, at which learning rate, and when it is evaluated."""
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass
 
+from wherry.finetune.data import Dataset
+from wherry.finetune.options import MOST_STEPS
 from wherry.finetune.tasks.base import Task
 from wherry.models import ModelConfig
 
@@ -13,6 +15,13 @@ DEMO_LENGTH = 128
 DEMO_STEPS = 60
 WARMUP_SHARE = 0.05
 FINAL_LR_SHARE = 0.1
+EVALUATIONS = 10
+# Evaluations that nobody asked for take at most this share of the time.
+EVALUATION_SHARE = 0.03
+# A token costs this much more to train on than to evaluate.
+TRAINING_COST = 2.5
+# What `--time` leaves over for steps that are slower than the mean.
+SPARE_TIME_SHARE = 0.02
 
 
 @dataclass(frozen=True)
@@ -46,10 +55,47 @@ def choose_schedule(task: Task, config: ModelConfig, steps_per_epoch: int) -> Sc
     job = task.options
     if job.steps is not None:
         steps = job.steps
+    elif job.epochs is None and job.time is not None:
+        steps = MOST_STEPS
     elif job.epochs is None and not job.data_options.data:
         steps = DEMO_STEPS
     else:
         epochs = task.epochs if job.epochs is None else job.epochs
         steps = math.ceil(round(epochs * steps_per_epoch, 6))
-    warmup = math.ceil(WARMUP_SHARE * steps) if job.warmup is None else job.warmup
-    return Schedule(steps, task.learning_rate(config) if job.lr is None else job.lr, warmup)
+    lr = task.learning_rate(config) if job.lr is None else job.lr
+    return Schedule(steps, lr, _warmup(job.warmup, steps))
+
+
+def _warmup(given: int | None, steps: int) -> int:
+    return math.ceil(WARMUP_SHARE * steps) if given is None else given
+
+
+class Recipe:
+    """`asked` is the options' schedule. `schedule` is the same, or less if `--time` is short."""
+
+    def __init__(self, task: Task, config: ModelConfig, dataset: Dataset) -> None:
+        self._options = job = task.options
+        self.epoch = -(-len(dataset.train) // (job.batch * job.accumulate))
+        self.asked = self.schedule = choose_schedule(task, config, self.epoch)
+        self.seconds = job.seconds
+        held_out = dataset.held_out.tokens / max(1, dataset.train.tokens)
+        self._epochs_apart = math.ceil(held_out / TRAINING_COST / EVALUATION_SHARE)
+
+    def fit_to_clock(self, done: int, spent: float, step_seconds: float) -> None:
+        left = (1 - SPARE_TIME_SHARE) * (self.seconds or math.inf) - spent
+        steps = int(min(self.asked.steps, done + max(0, left) / step_seconds))
+        self.schedule = Schedule(steps, self.asked.lr, _warmup(self._options.warmup, steps))
+
+    def evaluation_interval(self, steps: int) -> int:
+        if self._options.eval_every:
+            return self._options.eval_every
+        tenth = max(1, math.ceil(steps / EVALUATIONS))
+        if self._options.keep == "best":
+            return tenth
+        return self.epoch * max(self._epochs_apart, math.ceil(tenth / self.epoch))
+
+    def evaluates_at(self, step: int, evaluated: int) -> bool:
+        """Whether an evaluation is due, the latest having been after step `evaluated`."""
+        interval = self.evaluation_interval(self.schedule.steps)
+        due = step % interval == 0 if self._options.eval_every else step - evaluated >= interval
+        return due and step < self.schedule.steps

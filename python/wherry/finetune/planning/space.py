@@ -10,6 +10,7 @@ from pathlib import Path
 
 from wherry.finetune.events import Listener
 from wherry.finetune.options import Options
+from wherry.finetune.tasks.base import saved_dtype
 from wherry.memory import format_size
 from wherry.models import LanguageModel
 from wherry.models.loading import source_of
@@ -30,16 +31,20 @@ def _size(folder: Path, *patterns: str) -> int:
 
 
 def needs(
-    job: Options, model: LanguageModel, checkpoint: int, offloaded: int, saved_in: str
+    job: Options, model: LanguageModel, checkpoint: int, saved_in: Path, offloaded: int
 ) -> list[Need]:
+    """`checkpoint` is the size of one, and `saved_in` its folder."""
     source, out = source_of(model), Path(job.out)
-    # Ctrl-C saves one checkpoint; with --save-every, the last stays until the next is whole.
-    present = _size(out / saved_in, "*")
+    # The last checkpoint stays until the next is whole.
+    present = _size(saved_in, "*")
     checkpoints = checkpoint * (2 if job.save_every or (job.resume and present) else 1)
+    trained = sum(p.nbytes for p in model.parameters() if p.requires_grad)
+    saved = saved_bytes(model, dtype=saved_dtype(job), merge=not job.no_merge)
     found = [
-        Need("download", source.folder, source.download_bytes),
-        Need("model", out, saved_bytes(model) + _size(source.folder, *TOKENIZER_FILES)),
+        Need("download", source.download_folder, source.download_bytes),
+        Need("model", out, saved + _size(source.folder, *TOKENIZER_FILES)),
         Need("checkpoints", out, max(0, checkpoints - present)),
+        Need("best weights", out, 2 * trained if job.keep == "best" else 0),
         Need("offload", Path(job.offload or ""), offloaded),
     ]
     return [need for need in found if need.bytes]

@@ -6,65 +6,67 @@ disk, which together can take half of a step.
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable
-from dataclasses import replace
-
-import numpy as np
 
 import wherry
-from wherry._io.tensor_file import row_blocks
-from wherry.finetune.data import IGNORE, Batch, Batches
-from wherry.finetune.planning.budget import Cost, Workload
-from wherry.models import LanguageModel
-from wherry.models.families import FAMILIES
+from wherry import Tensor
+from wherry.finetune.data import IGNORE, Batches, Trees, TreeStep
+from wherry.finetune.data.shapes import cost
+from wherry.finetune.tasks.sft import Sft
+from wherry.models import LanguageModel, Tree
+from wherry.models.loading import randomize, scaled_down, source_of
+from wherry.models.lora import attach_lora
 
 SLICE_PARAMETERS = 16_000_000
 SLICE_TOKENS = 2048
 TIMED_STEPS = 3
-# The arithmetic that takes as long as moving a byte. The slice has the model's proportions, so
-# these only weigh the differences between plans.
-FLOPS_A_MEMORY_BYTE = 8
-FLOPS_A_DISK_BYTE = 50
 
 
-def work(cost: Cost) -> float:
-    return (
-        cost.flops + FLOPS_A_MEMORY_BYTE * cost.bytes_moved + FLOPS_A_DISK_BYTE * cost.disk_traffic
-    )
+class Probe(Sft):
+    """Stands in for any task, on a model that has only part of the vocabulary."""
 
-
-def mean_work(workload: Workload) -> float:
-    total = sum(count * work(workload.costs[width]) for width, count in workload.widths.items())
-    return total / max(1, workload.widths.total())
+    def loss(self, model: LanguageModel, tree: Tree, *inputs: Tensor) -> Tensor:
+        size, (index, targets) = model.config.vocab_size, inputs
+        tree = tree._replace(tokens=tree.tokens % size)
+        if model.config.head.kind != "generate":
+            return model.hidden_at(tree).square().mean()
+        # Real targets, since the head is skipped where the loss ignores them.
+        return super().loss(
+            model, tree, index, wherry.where(targets == IGNORE, targets, targets % size)
+        )
 
 
 def slice_of(whole: LanguageModel) -> LanguageModel:
     """A few layers, and the same share of the vocabulary."""
-    total, config = sum(p.numel() for p in whole.parameters()), whole.config
+    config, entries = whole.config, source_of(whole).entries.values()
+    total = sum(math.prod(entry.shape) for entry in entries)
     layers = min(config.layers, max(1, config.layers * SLICE_PARAMETERS // total))
-    vocab_size = -(-config.vocab_size * layers // config.layers)
-    config = replace(config, layers=layers, vocab_size=vocab_size, padding_id=None)
-    return FAMILIES[config.family].build(config, whole.lm_head.weight.dtype)
+    # A model with several kinds of layer needs one of each.
+    kinds = [config.layer(index).attends for index in range(config.layers)]
+    layers = max(layers, *(kinds.index(kind) + 1 for kind in kinds))
+    model = scaled_down(whole, layers, -(-config.vocab_size * layers // config.layers))
+    if lora := whole.lora:
+        present = {name.rpartition(".")[2] for name in model.matrices()}
+        targets = present & {name.rpartition(".")[2] for name in lora.targets}
+        attach_lora(model, lora.rank, lora.alpha, sorted(targets))
+    return model
 
 
-def typical_batch(batches: Batches, vocab_size: int) -> Batch:
-    """Real rows, since the head is skipped where the loss ignores them."""
-    first = (batches[step] for step in range(min(9, len(batches))))
-    by_size = sorted(first, key=lambda batch: batch.inputs.size)
-    batch = by_size[len(by_size) // 2]
-    batch = batch.split(max(1, SLICE_TOKENS // batch.inputs.shape[1]))[0]
-    targets = np.where(batch.targets == IGNORE, IGNORE, batch.targets % vocab_size)
-    return Batch(batch.inputs % vocab_size, targets, batch.sizes)
+def typical_step(trees: Trees, share: bool) -> TreeStep:
+    """One part of a middling size, with fewer examples if it would be long."""
+    split = trees.batches.split
+    rows = max(1, min(trees.rows, SLICE_TOKENS * len(split) // split.tokens))
+    few = Trees(Batches(split, rows, seed=0), 9, share=share)
+    return sorted(few, key=lambda step: cost(step.parts[0].shape))[len(few) // 2]
 
 
 def seconds_a_step(model: LanguageModel, step: Callable[[], object]) -> float:
     """Gives the model random weights, and times `step`."""
     random = wherry.get_rng_state()
     try:
-        for parameter in model.parameters():
-            for rows in row_blocks(parameter):
-                rows.copy_(wherry.empty(rows.shape).uniform_(-0.05, 0.05))
+        randomize(model)
         times = []
         # One step more than is timed: the first also pays for touching its memory.
         for _ in range(1 + TIMED_STEPS):

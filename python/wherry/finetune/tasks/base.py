@@ -3,53 +3,111 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
 import wherry
 from wherry import Tensor
-from wherry.finetune.data import Batch, Dataset
-from wherry.finetune.options import Options
-from wherry.models import LanguageModel, ModelConfig, save_pretrained
+from wherry.finetune.data import Dataset, Encoder, Split, TextEncoder, TreeBatch, TreeStep, prepare
+from wherry.finetune.options import DEFAULT_MODEL, Options
+from wherry.models import LanguageModel, ModelConfig, Tree, save_pretrained
+from wherry.models.config import HeadKind
 from wherry.models.loading import load_weights, outline
+from wherry.models.saving import SavedDtype
+from wherry.models.saving import Tokenizer as SavedTokenizer
 from wherry.models.source import Source
 from wherry.tokenizer import Tokenizer
 
+Results = Iterator[tuple[TreeBatch, Sequence[Tensor]]]
+"""Every rank's parts, each with what `Task.evaluate` gave for it after the loss."""
+
+
+def tree_of(part: TreeBatch) -> Tree:
+    return Tree(*map(wherry.from_numpy, (part.tokens, part.positions, part.ends, part.segments)))
+
+
+def saved_dtype(options: Options) -> SavedDtype:
+    return "auto" if options.save_dtype == "auto" else getattr(wherry, options.save_dtype)
+
 
 class Task(ABC):
-    """One run's task. The class attributes are its defaults for the options of those names."""
+    """One run's task. `model`, `batch`, `epochs` and `length` are its defaults."""
 
+    model = DEFAULT_MODEL
+    batch = 8
     epochs: float = 3
     length = 512
+    #: The columns that it reads, and how they become examples.
+    encoder: type[Encoder] = TextEncoder
+    head: HeadKind = "generate"
+    #: The metric that `--keep best` wants highest. Without one, it wants the lowest loss.
+    score: str | None = None
 
     def __init__(self, options: Options) -> None:
         self.options = options
+        #: Whatever `start` finds that the task needs again after a resume. Checkpoints keep it.
+        self.state: dict[str, Tensor] = {}
+        #: The tokens that must be learned even if pretraining never saw them, by their text.
+        self.stop_tokens: dict[int, str] = {}
 
     def learning_rate(self, config: ModelConfig) -> float:
         # Adam's best rate falls as 1 / width; adapters start at zero, and want a higher one.
         return float(f"{(0.5 if self.options.lora else 0.1) / max(64, config.width):.1e}")
 
+    def read(
+        self,
+        tokenizer: Tokenizer,
+        config: ModelConfig,
+        length: int,
+        scratch: Path | None,
+        status: Callable[[str], None],
+    ) -> Dataset:
+        options = self.options.data_options
+        return prepare(options, tokenizer, length, scratch, config.vocab_size, status, self.encoder)
+
+    def inspect(self, dataset: Dataset, tokenizer: Tokenizer) -> None:  # noqa: B027
+        """Called after `read`, and before the tokenizer's vocabulary is released."""
+
     def outline(
         self, source: Source, dataset: Dataset, dtype: wherry.dtype | Literal["auto"]
     ) -> LanguageModel:
         """The model with the task's head, and parameters that are untouched."""
-        return outline(source, dtype=dtype, dropout=self.options.dropout)
+        settings: dict[str, Any] = {
+            "dropout": self.options.dropout,
+            "quantize": self.options.quantize,
+        }
+        return outline(
+            source, dtype=dtype, head=self.head, labels=dataset.labels or None, **settings
+        )
 
     def load(self, model: LanguageModel) -> None:
         """Fills the outline with the weights that training starts from."""
         load_weights(model)
 
-    @abstractmethod
-    def inputs(self, part: Batch) -> tuple[Tensor, ...]:
-        """The operands of `loss`, for examples that are computed at once."""
+    def start(self, dataset: Dataset, run: Callable[[Split], Results]) -> None:  # noqa: B027
+        """Called once, before the first step. `run` evaluates the model as it was loaded."""
 
     @abstractmethod
-    def loss(self, model: LanguageModel, *inputs: Any) -> Tensor:
-        """The part's loss, summed."""
+    def inputs(self, part: TreeBatch) -> tuple[Tree, *tuple[Tensor, ...]]:
+        """The operands of `loss` and `evaluate`. Their shapes must follow from the part's."""
 
     @abstractmethod
-    def weight(self, batch: Batch) -> int:
+    def loss(self, model: LanguageModel, tree: Tree, *inputs: Tensor) -> Tensor:
+        """The part's loss, summed. A part of nothing but padding has a loss of zero."""
+
+    def weight(self, step: TreeStep) -> int:
         """What a step's summed loss is divided by."""
+        return step.examples
 
-    def save(self, model: LanguageModel, tokenizer: Tokenizer, folder: Path) -> None:
-        save_pretrained(model, folder, tokenizer)
+    def evaluate(self, model: LanguageModel, tree: Tree, *inputs: Tensor) -> tuple[Tensor, ...]:
+        """The summed loss, then whatever `metrics` needs."""
+        return (self.loss(model, tree, *inputs),)
+
+    def metrics(self, results: Results) -> dict[str, float]:
+        """Scores beside the loss, by name."""
+        return {}
+
+    def save(self, model: LanguageModel, tokenizer: SavedTokenizer, folder: Path) -> None:
+        dtype, merge = saved_dtype(self.options), not self.options.no_merge
+        save_pretrained(model, folder, tokenizer, dtype=dtype, merge=merge)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
-from dataclasses import asdict
 from datetime import date
 from typing import Any
 
@@ -11,7 +11,7 @@ from wherry.checkpoint import CheckpointError
 from wherry.finetune.data import Dataset
 from wherry.finetune.options import Options
 from wherry.finetune.planning.recipe import Schedule
-from wherry.models import LanguageModel, open_weights
+from wherry.models import LanguageModel
 from wherry.models.loading import source_of, stored_names
 
 
@@ -25,18 +25,24 @@ def identify(
 ) -> dict[str, Any]:
     """Contents count and paths do not, so a run can move to another machine."""
     source, lora = source_of(model), model.lora
-    with open_weights(source.download()) as weights:
+    with source.open() as weights:
         digest = weights.digest(*stored_names(model).values())
+    if model.inherited is not None:
+        with model.inherited.file.open("rb") as file:
+            digest += hashlib.file_digest(file, "sha256").hexdigest()
     identity = {
         "model": {
             "name": str(job.model),
-            "config": {k: v for k, v in asdict(source.config).items() if k != "raw"},
+            "config": model.config.identity(),
             "weights": digest,
         },
+        "rows": lora.rows if lora else (),
         "today": today.isoformat(),
         "data": {"tokens": dataset.tokens, "fingerprint": dataset.fingerprint},
         # The place in the data and the checkpoint's tensors depend on these.
         "fixed": {
+            "--task": job.task,
+            "--quantize": job.quantize,
             "--length": length,
             "--batch x --accumulate": job.batch * job.accumulate,
             "--seed": job.seed,
@@ -53,6 +59,9 @@ def identify(
             "--weight-decay": job.weight_decay,
             "--dropout": job.dropout,
             "--precision": job.precision,
+            "--beta": job.beta,
+            "--time": job.seconds,
+            "--keep": job.keep,
         },
     }
     stored: dict[str, Any] = json.loads(json.dumps(identity))
@@ -96,7 +105,8 @@ def compare(then: dict[str, Any], now: dict[str, Any], where: object) -> list[st
             f"the data differs, or its tokenizer, --length or held-out part: "
             f"{old['tokens']:,} tokens then, {new['tokens']:,} now"
         )
-    problems += _changes(then["fixed"], now["fixed"])
+    # The first release had no such options.
+    problems += _changes({"--task": "sft", "--quantize": None} | then["fixed"], now["fixed"])
     if problems:
         raise CheckpointError(
             f"cannot resume the run in {where}:\n  " + "\n  ".join(problems) + "\n"

@@ -4,17 +4,24 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any, Protocol
 
 import wherry
-from wherry.finetune.data import Batches
-from wherry.finetune.events import Interrupted, Listener, Step
-from wherry.finetune.planning.recipe import Schedule
+from wherry.finetune.events import Interrupted, Listener, Step, describe_scores
+from wherry.finetune.planning.recipe import Recipe
+from wherry.finetune.training.best import Best, Record
+from wherry.finetune.training.evaluator import Evaluator, Scores
 from wherry.finetune.training.signals import StopRequest
 from wherry.finetune.training.trainer import Trainer
+
+CHECKPOINT_SECONDS = 600.0
+CHECKPOINT_TIME_SHARE = 0.02
+# What a modest disk writes in a second: the guess, until a checkpoint has been timed.
+DISK_BYTES_A_SECOND = 100e6
 
 
 class Log(Protocol):
@@ -23,85 +30,195 @@ class Log(Protocol):
 
 
 @dataclass
+class Progress:
+    """How far a run has come. A checkpoint keeps it."""
+
+    identity: dict[str, Any]
+    step: int = 0
+    eval_loss_before: float | None = None
+    scores_before: Scores | None = None
+    #: The latest evaluation's step and duration, and the best one's step and scores.
+    evaluated_step: int = 0
+    evaluation_seconds: float = 0.0
+    best: Record | None = None
+    #: All that the run has taken, and the part of that since its first step began.
+    seconds: float = 0.0
+    training_seconds: float = 0.0
+
+    @staticmethod
+    def of(saved: Mapping[str, Any]) -> Progress:
+        return Progress(**{f.name: saved[f.name] for f in fields(Progress) if f.name in saved})
+
+
+@dataclass
 class Loop:
     trainer: Trainer
-    batches: Batches
-    held_out: Batches
-    schedule: Schedule
+    evaluator: Evaluator
+    recipe: Recipe
     listener: Listener
     log: Log
-    #: The checkpoint's folder, and what it keeps beside the step.
     folder: Path
-    account: dict[str, Any]
-    done: int = 0
-    saved_step: int | None = None
-    stop: StopRequest = field(default_factory=StopRequest)
+    best: Best
+    progress: Progress
+    #: The step of the checkpoint in `folder`, if there is one.
+    saved_step: int | None
+    #: When `progress.seconds` was last brought up to date.
+    clock: float
+    stop: StopRequest
+    # False while an update is under way, and for good if one fails halfway.
+    _consistent = True
+    _training = False
+    _checkpoint_due = math.inf
 
-    def train(self, numbers: Iterable[int], save_every: int | None, eval_every: int | None) -> None:
-        last = self.schedule.steps
-        self.listener.begin(self.done, last)
+    def evaluate(self) -> Scores | None:
+        progress, started = self.progress, time.monotonic()
+        scores = self.evaluator.scores(self._attend)
+        if scores is None:
+            return None
+        self._require_finite(scores["loss"], f"the held-out loss after step {progress.step}")
+        progress.evaluated_step = progress.step
+        progress.evaluation_seconds = time.monotonic() - started
+        progress.best = self.best.consider(progress.best, progress.step, scores)
+        self.log.add({"step": progress.step} | {f"eval_{k}": v for k, v in scores.items()})
+        self.listener.status(f"held out  {describe_scores(scores)} after step {progress.step:,}")
+        self.listener.evaluated(progress.step, scores)
+        return scores
+
+    def numbers(self) -> Iterator[int]:
+        """The numbers of the steps to take. Under `--time`, each step moves the last."""
+        self._schedule_checkpoint(self.trainer.checkpoint_bytes() / DISK_BYTES_A_SECOND)
+        self._tick()
+        self._training = True
+        self._fit_to_clock()
+        self.listener.begin(self.progress.step, self.recipe.schedule.steps)
+        while self.progress.step < self.recipe.schedule.steps:
+            yield self.progress.step + 1
+            self._tick()
+            if self.progress.step < self.recipe.schedule.steps:
+                self._fit_to_clock()
+
+    def train(self, numbers: Iterator[int], save_every: int | None) -> None:
         try:
             for number in numbers:
                 step = self._step(number)
                 self.log.add(asdict(step))
                 try:
-                    if eval_every and number % eval_every == 0 and number < last:
+                    if self.recipe.evaluates_at(number, self.progress.evaluated_step):
                         self.evaluate()
-                    if save_every and (number % save_every == 0 or number == last):
+                    if save_every and (
+                        number % save_every == 0 or number == self.recipe.schedule.steps
+                    ):
                         self.save()
                 finally:
                     self.listener.step(step)
-                self._stop_if_asked()
+                self._attend()
+            if save_every and self.progress.step:
+                self.save()
         finally:
             self.listener.end()
 
     def _step(self, number: int) -> Step:
         started = time.perf_counter()
-        batch, lr = self.batches[number - 1], self.schedule.at(number)
-        loss, norm = self.trainer.step(batch, lr)
+        batch, lr = self.trainer.sizes.trees[number - 1], self.recipe.schedule.at(number)
+        self._consistent = False
+        try:
+            loss, norm, positions = self.trainer.step(batch, lr)
+        except wherry.BudgetError:
+            self._consistent = True
+            raise
         self._require_finite(loss, f"the loss of step {number}")
         self._require_finite(norm or 0.0, f"the gradient's norm in step {number}")
-        self.done = number
-        return Step(number, loss, time.perf_counter() - started, lr, norm, batch.tokens)
+        self._consistent, self.progress.step = True, number
+        seconds = time.perf_counter() - started
+        return Step(number, loss, seconds, lr, norm, batch.tokens, positions)
 
-    def evaluate(self) -> float | None:
-        total, weight = 0.0, 0
-        for batch in self.held_out:
-            self._stop_if_asked()
-            total += self.trainer.evaluate(batch)
-            weight += self.trainer.task.weight(batch)
-        if not weight:
-            return None
-        self._require_finite(total, f"the held-out loss after step {self.done}")
-        self.log.add({"step": self.done, "eval_loss": total / weight})
-        self.listener.status(f"held out  loss {total / weight:.4f} after step {self.done:,}")
-        return total / weight
+    def _tick(self) -> None:
+        passed = time.monotonic() - self.clock
+        self.clock += passed
+        self.progress.seconds += passed
+        self.progress.training_seconds += passed * self._training
+
+    def _fit_to_clock(self) -> None:
+        progress = self.progress
+        if self.recipe.seconds is None or not progress.training_seconds:
+            return
+        weights = sum(p.nbytes for p in self.trainer.model.parameters())
+        spent = progress.seconds + progress.evaluation_seconds + weights / DISK_BYTES_A_SECOND
+        times = self.trainer.ranks.gather([spent, progress.training_seconds / progress.step])[0]
+        self.recipe.fit_to_clock(progress.step, *times)
+        self.listener.expect(self.recipe.schedule.steps)
 
     def _require_finite(self, value: float, what: str) -> None:
         if not math.isfinite(value):
-            kept = "Nothing was saved."
-            if self.saved_step is not None:
-                kept = f"The checkpoint of step {self.saved_step} is unchanged."
-            advice = "Try a lower --lr." if self.done else "Check the model's weights."
-            raise FloatingPointError(f"{what} is not finite ({value}). {kept} {advice}")
+            advice = "Try a lower --lr." if self.progress.step else "Check the model's weights."
+            raise FloatingPointError(f"{what} is not finite ({value}). {self._kept()} {advice}")
+
+    def _kept(self) -> str:
+        if self.saved_step is None:
+            return "Nothing was saved."
+        return f"The checkpoint of step {self.saved_step} is unchanged."
 
     def save(self) -> None:
-        if self.saved_step == self.done:
+        if self.saved_step == self.progress.step:
             return
-        trainer, extra = self.trainer, self.account | {"step": self.done}
+        trainer, started = self.trainer, time.monotonic()
+        self._tick()
+        extra = asdict(self.progress) | {"task": trainer.task.state}
         # The arena may fill the budget, and saving needs a little room of its own.
         wherry.memory.trim()
         trainer.ranks.checkpoints.save(
             self.folder, trainer.model, trainer.optimizer, extra=extra, frozen=False
         )
-        self.saved_step = self.done
+        self.saved_step = self.progress.step
         self.log.plot()
+        self._schedule_checkpoint(time.monotonic() - started)
 
-    def _stop_if_asked(self) -> None:
-        for signal in filter(None, self.trainer.ranks.gather(self.stop.signal)):
+    def _schedule_checkpoint(self, takes: float) -> None:
+        wait = max(CHECKPOINT_SECONDS, takes / CHECKPOINT_TIME_SHARE)
+        self._checkpoint_due = time.monotonic() + wait
+
+    def _attend(self) -> None:
+        """Stops if any rank has had a signal, and saves if the leader's clock says so."""
+        due = time.monotonic() >= self._checkpoint_due
+        signals, dues = zip(*self.trainer.ranks.gather([self.stop.signal, due]))
+        for signal in filter(None, signals):
+            if not self.progress.step:
+                raise Interrupted("stopped before the first step", signal)
             self.save()
-            raise Interrupted(
-                f"stopped after step {self.done}, and saved a checkpoint in {self.folder.parent}. "
-                "Run the same command with --resume to go on.",
-                signal,
-            )
+            raise Interrupted(f"stopped after step {self.progress.step}, {self._advice()}", signal)
+        if dues[0]:
+            started = time.monotonic()
+            try:
+                self.save()
+            except OSError as error:
+                # Nobody asked for this checkpoint, and the model may still fit at the end.
+                self.listener.note(f"no checkpoint was saved, and training goes on: {error}")
+            self._schedule_checkpoint(time.monotonic() - started)
+
+    def _advice(self) -> str:
+        return (
+            f"and saved a checkpoint in {self.folder.parent}. "
+            "Run the same command with --resume to go on."
+        )
+
+    def rescue(self, error: BaseException) -> None:
+        """Saves a checkpoint if it can, and adds to the error what is left of the run."""
+        if self._consistent:
+            with suppress(OSError, MemoryError):
+                self.save()
+        if self.saved_step == self.progress.step:
+            error.add_note(f"  It stopped after step {self.progress.step}, {self._advice()}")
+        else:
+            resume = "" if self.saved_step is None else " --resume goes on from there."
+            error.add_note(f"  {self._kept()}{resume}")
+
+    @contextmanager
+    def rescuing(self) -> Iterator[None]:
+        """For errors that leave the weights whole, such as a closed pipe or a full disk."""
+        try:
+            yield
+        except (OSError, MemoryError, wherry.BudgetError) as error:
+            # The other ranks do not know of the error, and a checkpoint needs them all.
+            if self.trainer.ranks.size == 1 and self.progress.step:
+                self.rescue(error)
+            raise

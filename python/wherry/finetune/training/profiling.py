@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import gzip
+import importlib
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
+import wherry
 from wherry.finetune.events import Listener
 from wherry.finetune.options import PathArgument
 
@@ -33,37 +37,43 @@ def check_path(path: PathArgument) -> None:
         raise FileExistsError(f"--profile: {path} exists and is not a trace; give another name")
     if not os.access(Path(path).resolve().parent, os.W_OK):
         raise FileNotFoundError(f"--profile: the folder of {path} is missing or read-only")
+    # Now, so that the budget counts it.
+    importlib.import_module("wherry.profiler")
 
 
 @contextmanager
 def profiled(
-    steps: range, path: PathArgument | None, listener: Listener
+    steps: Iterator[int], count: int, path: PathArgument | None, listener: Listener
 ) -> Iterator[Iterator[int]]:
-    """Gives `steps` back, and profiles those after the first, which pays for warming up."""
-    window = (steps[1:] or steps)[:PROFILED_STEPS]
-    if path is None or not window:
+    """Gives the `count` steps back, and profiles those after the first, which warms up."""
+    if path is None or not count:
         if path is not None:
             listener.note("there is no step to profile")
-        yield iter(steps)
+        yield steps
         return
-    from wherry.profiler import Profiler
 
-    def export(profiler: Profiler) -> None:
-        profiler.export(os.fspath(path))
-        listener.status(f"profile   {path}; see it with `wherry report {path}`")
+    def export(profiler: Any) -> None:
+        try:
+            profiler.export(os.fspath(path))
+        except OSError as error:
+            listener.note(f"the trace was not written, and training goes on: {error}")
+        else:
+            listener.status(f"profile   {path}; see it with `wherry report {path}`")
 
     def follow(stack: ExitStack) -> Iterator[int]:
-        yield from range(steps.start, window.start)
-        profiler = Profiler(record_shapes=True, profile_memory=True, with_flops=True)
+        yield from islice(steps, 1 if count > 1 else 0)
+        profiler = wherry.profiler.Profiler(
+            record_shapes=True, profile_memory=True, with_flops=True
+        )
         stack.callback(export, profiler)
         stack.enter_context(profiler)
-        for step in window:
-            yield step
-            if step != window[-1]:
+        for index, step in enumerate(islice(steps, PROFILED_STEPS)):
+            if index:
                 profiler.step()
+            yield step
         stack.close()
         del profiler
-        yield from range(window.stop, steps.stop)
+        yield from steps
 
     with ExitStack() as stack:
         yield follow(stack)

@@ -35,16 +35,19 @@ class Ranks:
         """Every rank's value, which must be JSON."""
         return gather_values(value) if self.size > 1 else [value]
 
-    def sum_(self, tensor: Tensor) -> Tensor:
-        if self.size > 1:
-            distributed.all_reduce(tensor)
-        return tensor
-
     def shard(self, optimizer: Optimizer) -> Optimizer:
         if self.size == 1:
             return optimizer
         # Each rank divides its loss by the whole step's weight, so gradients are summed.
         return distributed.ShardedOptimizer(optimizer, average=False)
+
+    def allocate_gradients(self, optimizer: Optimizer) -> None:
+        """Zeros to add to, on disk if the parameters are, so that every part runs the same plan."""
+        holders = [(p, p) for group in optimizer.param_groups for p in group["params"]]
+        if isinstance(optimizer, distributed.ShardedOptimizer):
+            holders = [(own.param, shard) for own, shard in optimizer._reducer.shards.items()]
+        for parameter, holder in holders:
+            holder.grad = _C.zeros_beside(parameter, holder.shape, holder.dtype)
 
     def clip(self, optimizer: Optimizer, parameters: list[nn.Parameter], limit: float) -> Tensor:
         if isinstance(optimizer, distributed.ShardedOptimizer):

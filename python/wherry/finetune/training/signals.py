@@ -1,4 +1,4 @@
-"""Turns the first Ctrl-C or SIGTERM into a request to stop between steps."""
+"""Turns the first Ctrl-C, SIGTERM or SIGHUP into a request to stop between steps."""
 
 from __future__ import annotations
 
@@ -36,7 +36,10 @@ def stop_requests() -> Iterator[StopRequest]:
 
     with contextlib.ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
+            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+                # nohup asks for the run to outlive its terminal.
+                if number == signal.SIGHUP and signal.getsignal(number) == signal.SIG_IGN:
+                    continue
                 previous = signal.signal(number, handle)
                 stack.callback(signal.signal, number, previous or signal.SIG_DFL)
         yield request

@@ -1,43 +1,62 @@
-"""The training step and the evaluation, each planned under the budget."""
+"""The training step, planned under the budget."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import Any
 
 import wherry
 from wherry import Tensor
-from wherry.finetune.data import Batch
+from wherry.finetune.data import Shape, Trees, TreeStep
+from wherry.finetune.options import PathArgument
+from wherry.finetune.planning.sizes import Cost, Sizes
 from wherry.finetune.tasks.base import Task
+from wherry.finetune.training.precision import products_in
 from wherry.finetune.training.ranks import Ranks
 from wherry.models import LanguageModel
 from wherry.optim import AdamW, AdamW8bit
 
-if TYPE_CHECKING:
-    from wherry.jit import Plan
-
-Inputs = tuple[Tensor, ...]
-
 _OPTIMIZERS = {"adamw": AdamW, "adamw8bit": AdamW8bit}
+# Any weight but 1, by which a plan might not bother to divide.
+_SOME_WEIGHT = 2.0
 
 
 class Trainer:
-    """Takes whole batches, and computes this rank's rows of them."""
+    """Takes the steps of `trees`. `offload` is for a model that is on disk.
+
+    A step of one part is one plan, in which gradients come and go. With accumulation the gradients
+    stay, each part is a call, and the update is another, so no plan grows with the parts.
+    """
 
     def __init__(
-        self, model: LanguageModel, task: Task, ranks: Ranks, memory: int, on_disk: bool
+        self,
+        model: LanguageModel,
+        task: Task,
+        trees: Trees,
+        ranks: Ranks,
+        memory: int,
+        offload: PathArgument | None,
+        accumulates: bool = False,
     ) -> None:
-        self.model, self.task, self.ranks, self.on_disk = model, task, ranks, on_disk
+        self.model, self.task, self.ranks = model.train(), task, ranks
         self._options = options = task.options
         self.parameters = [p for p in model.parameters() if p.requires_grad]
         groups = [
             {"params": [p for p in self.parameters if p.ndim > 1]},
-            {"params": [p for p in self.parameters if p.ndim == 1]},
+            {"params": [p for p in self.parameters if p.ndim <= 1]},
         ]
         kind = _OPTIMIZERS[options.optimizer]
         self.optimizer = ranks.shard(kind([g for g in groups if g["params"]], weight_decay=0.0))
-        folder = options.offload if on_disk else None
-        self._step = wherry.to_static(self._update, memory=memory, offload=folder)
-        self._evaluation = wherry.to_static(self._held_out_loss, memory=memory, offload=folder)
+        self._accumulates = accumulates
+        if self._accumulates:
+            ranks.allocate_gradients(self.optimizer)
+        static = wherry.to_static(memory=memory, offload=offload, keep_grads=self._accumulates)
+        self._planned_update = static(self._update)
+        self.sizes = Sizes(static(self._part), task.inputs, trees)
+        self.update_cost = Cost(0, 0, 0, 0.0)
+        self._set_rate(1.0)
+        # Matrices only: decay would pull the norms' gains towards zero.
+        self.optimizer.param_groups[0]["weight_decay"] = options.weight_decay
 
     def checkpoint_bytes(self) -> int:
         """The size of the trained weights and the optimizer's state."""
@@ -45,53 +64,54 @@ class Trainer:
         moment = 4 if self._options.optimizer == "adamw" else 1.05
         return int((4 + 2 * moment) * sum(p.numel() for p in self.parameters))
 
-    def _loss(self, inputs: Inputs) -> Tensor:
-        with wherry.autocast("cpu", enabled=self._options.precision == "bf16"):
-            return self.task.loss(self.model, *inputs)
-
-    def _update(self, parts: list[Inputs], weight: int) -> tuple[Tensor, Tensor | None]:
-        total = wherry.zeros(())
-        for inputs in parts:
-            # Divide by the whole batch's weight: a part's own would weight the parts unequally.
-            loss = self._loss(inputs) / float(weight)
+    def _part(self, inputs: tuple[Any, ...], weight: float) -> tuple[Tensor, Tensor | None]:
+        precision = self._options.precision
+        if not self.model.training:
+            self.model.train()
+        with products_in(precision):
+            with wherry.autocast("cpu", enabled=precision == "bf16"):
+                # The whole step's weight: a part's own would weight the parts unequally.
+                loss = self.task.loss(self.model, *inputs) / weight
             loss.backward()
-            total = total + loss.detach()
+        return loss.detach(), None if self._accumulates else self._update()
+
+    def _update(self) -> Tensor | None:
         limit = self._options.clip
         norm = self.ranks.clip(self.optimizer, self.parameters, limit) if limit else None
         self.optimizer.step()
-        self.optimizer.zero_grad()
-        return self.ranks.sum_(total), norm
+        self.optimizer.zero_grad(set_to_none=not self._accumulates)
+        return norm
 
-    def _held_out_loss(self, parts: list[Inputs]) -> Tensor:
-        with wherry.no_grad():
-            return self.ranks.sum_(self._loss(*parts))
-
-    def _parts(self, batch: Batch) -> list[Inputs]:
-        own = batch.shard(self.ranks.rank, self.ranks.size)
-        return list(map(self.task.inputs, own.split(-(-self._options.batch // self.ranks.size))))
-
-    def _configure(self, lr: float) -> None:
-        self.model.train()
+    def _set_rate(self, lr: float) -> None:
         for group in self.optimizer.param_groups:
             group["lr"] = lr
-        # Matrices only: decay would pull the norms' gains towards zero.
-        self.optimizer.param_groups[0]["weight_decay"] = self._options.weight_decay
 
-    def step(self, batch: Batch, lr: float) -> tuple[float, float | None]:
-        """Takes one step. Returns the mean loss, and the gradient's norm."""
-        self._configure(lr)
-        loss, norm = self._step(self._parts(batch), max(1, self.task.weight(batch)))
-        return float(loss), None if norm is None else float(norm)
+    def step(self, step: TreeStep, lr: float) -> tuple[float, float | None, int]:
+        """Returns the mean loss, the gradient's norm, and the positions that were computed."""
+        self._set_rate(lr)
+        total, norm, positions = 0.0, None, 0
+        for own in step.parts:
+            part, (loss, norm) = self.sizes(own, float(max(1, self.task.weight(step))))
+            total, positions = total + float(loss), positions + part.shape.size
+        if self._accumulates:
+            norm = self._planned_update()
+        total, positions = map(sum, zip(*self.ranks.gather([total, positions])))
+        return total, None if norm is None else float(norm), positions
 
-    def evaluate(self, batch: Batch) -> float:
-        """The batch's summed loss."""
-        self.model.eval()
-        return float(self._evaluation(self._parts(batch)))
+    def required_checks(self) -> list[Callable[[], None]]:
+        """Each plans a call that must fit the budget, and raises BudgetError if it does not."""
 
-    def plan_step(self, batch: Batch) -> Plan:
-        self._configure(1.0)
-        return self._step.plan(self._parts(batch), 2)
+        def update() -> None:
+            if self._accumulates:
+                self.update_cost = Cost.of(self._planned_update.plan())
 
-    def plan_evaluation(self, batch: Batch) -> Plan:
-        self.model.eval()
-        return self._evaluation.plan(self._parts(batch))
+        return [lambda: self.sizes.check_largest(_SOME_WEIGHT), update]
+
+    def check_usual(self) -> None:
+        self.sizes.check_usual(_SOME_WEIGHT)
+
+    def plan(self, shape: Shape) -> wherry.jit.Plan:
+        return self.sizes.plan(shape, _SOME_WEIGHT)
+
+    def mean_work(self) -> float:
+        return self.sizes.mean_work() + self.update_cost.work
