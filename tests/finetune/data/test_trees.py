@@ -96,5 +96,5 @@ def test_groups_labels_and_segments_reach_the_row():
     assert part.tokens.tolist() == [1, 2, 3, 1, 2, 9, 8]
     assert part.ends.tolist() == [3, 3, 3, 5, 5, 6, 7]
     assert part.segments.tolist() == [0, 0, 1, 0, 0, 0, 0]
-    assert (part.index.tolist(), part.sequences.tolist()) == ([0, 3, 4, 5, 6], [0, 1, 1, 2, 3])
+    assert (part.index.tolist(), part.sequences.tolist()) == ([0, 3, 4, 5, 6], [0, 2, 2, 1, 3])
     assert part.labels.tolist() == [4, 0]

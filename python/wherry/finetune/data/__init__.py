@@ -16,6 +16,7 @@ from .encoder import Encoder
 from .steps import Trees, TreeStep
 from .store import Split
 from .text_encoder import TextEncoder
+from .whole_texts import WholeTextEncoder
 from .tree import Shape, TreeBatch
 
 __all__ = [
@@ -32,5 +33,6 @@ __all__ = [
     "TreeBatch",
     "TreeStep",
     "Trees",
+    "WholeTextEncoder",
     "prepare",
 ]

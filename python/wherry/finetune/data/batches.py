@@ -104,6 +104,16 @@ class Batches:
         """How many of the first `steps` batches have each width. Reads no tokens."""
         return collections.Counter(self._width(self.entries(step)) for step in range(steps))
 
+    def reached(self, steps: int) -> Split:
+        """The examples of the first `steps` batches."""
+        if steps >= len(self):
+            return self.split
+        store = self.split.store
+        entries = np.concatenate([store.entries(np.arange(0)), *map(self.entries, range(steps))])
+        tokens, trained = (int(entries[field].sum()) for field in ("tokens", "trained"))
+        picked = entries["number"] - store.first
+        return Split(store, range(len(entries)), tokens, trained, picked=picked)
+
     def _width(self, entries: NDArray[np.void]) -> int:
         return padded_width(int(entries["size"].max()) - 1, self.width)
 

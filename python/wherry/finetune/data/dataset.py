@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from wherry._io.terminal import printable
 from wherry.finetune.options import DataError, DataOptions, PathArgument
 from wherry.tokenizer import Tokenizer
 
 from .encoder import Encoder
 from .files import TRAIN, VALIDATION, Paths, default_records, read_records
-from .notes import printable
 from .store import Split, Store
 from .text_encoder import TextEncoder
 
@@ -81,8 +81,8 @@ class Dataset:
             _shown(tokenizer, ids.tolist(), (trained & store.next_token).tolist())
             for ids, trained, _ in store.sequences(first)
         ]
-        texts += [f"label: {self.labels[store.label(0)]}"] if self.labels else []
-        safe = printable("\n".join(texts), keep="\n\t")
+        texts += [f"label: {self.labels[store.label(store.first)]}"] if self.labels else []
+        safe = printable("\n".join(texts))
         return "\n".join(lines + [f"  {line}" for line in safe.splitlines()])
 
     def close(self) -> None:
@@ -111,14 +111,19 @@ def safe_errors() -> Iterator[None]:
     try:
         yield
     except DataError as error:
-        raise DataError(printable(str(error), keep="\n")) from None
+        raise DataError(printable(str(error))) from None
 
 
 def fill(
-    encoder: Encoder, flag: str, paths: Paths, splits: Sequence[str], scratch: PathArgument | None
+    encoder: Encoder,
+    flag: str,
+    paths: Paths,
+    splits: Sequence[str],
+    scratch: PathArgument | None,
+    first: int = 0,
 ) -> Store:
     """A new store with the examples of `paths`, which `flag` named."""
-    store, notes = Store(encoder.length, scratch, encoder.next_token), encoder.notes
+    store, notes = Store(encoder.length, scratch, encoder.next_token, first), encoder.notes
     with contextlib.ExitStack() as on_failure, safe_errors():
         on_failure.callback(store.close)
         records = read_records(paths, splits, encoder.options, encoder, notes)
@@ -151,7 +156,9 @@ def prepare(
     if options.eval_data:
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(store.close)
-            evaluation = fill(reading, "--eval-data", options.eval_data, VALIDATION, scratch)
+            evaluation = fill(
+                reading, "--eval-data", options.eval_data, VALIDATION, scratch, len(store)
+            )
             on_failure.pop_all()
         train, held_out = Split.whole(store), Split.whole(evaluation)
     else:

@@ -40,8 +40,8 @@ class Dropped:
         self._render = tokenizer.render
         self._known: dict[Any, list[str]] = {}
 
-    def __call__(self, chat: Chat, text: str) -> list[str]:
-        """The kinds of things in `chat` that its rendering `text` lacks."""
+    def __call__(self, chat: Chat) -> list[str]:
+        """The kinds of things in `chat` that its rendering lacks."""
         causes: list[str] = []
         marked = [_marked(message, causes) for message in chat.messages]
         key = (bool(chat.tools), *(message["role"] for message in marked), *causes)
@@ -52,13 +52,13 @@ class Dropped:
             # A template that writes a piece as JSON may escape the mark.
             probe = probe.replace(ascii(MARK)[1:-1], MARK)
             lost = [c for n, c in enumerate(causes, 1) if f"{MARK}{n}{MARK}" not in probe]
-            if chat.tools and self._ignores_tools(chat, text):
+            if chat.tools and self._ignores_tools(chat):
                 lost.append("tools")
             self._known[key] = list(dict.fromkeys(lost))
         return self._known[key]
 
-    def _ignores_tools(self, chat: Chat, text: str) -> bool:
+    def _ignores_tools(self, chat: Chat) -> bool:
         try:
-            return self._render(chat.messages) == text
+            return self._render(chat.messages) == self._render(chat.messages, tools=chat.tools)
         except ValueError:
             return False

@@ -38,6 +38,8 @@ class Encoder(ABC):
         self.options, self.tokenizer, self.length = options, tokenizer, length
         self.notes = Notes()
         self.cut = 0
+        self.keeps_all = False
+        """Whether the caller has a use for the columns that the task does not read."""
         self.labels: dict[str, int] = {}
         """The classes, each with the number that the store has for it."""
         self.systems: set[str | None] = set()
@@ -71,7 +73,8 @@ class Encoder(ABC):
         return self._last[1]
 
     def needed(self, names: Sequence[str]) -> list[str]:
-        return list(dict.fromkeys((self.find(names) or {}).values()))
+        used = names if self.keeps_all else (self.find(names) or {}).values()
+        return list(dict.fromkeys(used))
 
     def refusal(self, place: str, names: Sequence[str]) -> DataError:
         if flags := self._flags():
@@ -102,7 +105,7 @@ class Encoder(ABC):
             if list(record) != keys:
                 keys = list(record)
                 layout = self._next_layout(layout, keys, place)
-                for key in keys:
+                for key in () if self.keeps_all else keys:
                     if key not in {*layout.values(), *unused} and len(unused) < _MOST_UNUSED:
                         unused.add(key)
                         self.notes.add("column{s} not used", f"{key[:30]!r} in {place}")

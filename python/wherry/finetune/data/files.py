@@ -19,7 +19,7 @@ VALIDATION = ("validation", "test")
 TEST = ("test", "validation")
 
 
-def _listed(paths: Paths) -> list[PathArgument]:
+def listed_paths(paths: Paths) -> list[PathArgument]:
     return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
 
 
@@ -36,7 +36,7 @@ def _files(given: PathArgument, splits: Sequence[str], notes: Notes) -> list[Pat
 
 
 def _without_evaluation(folder: Path, files: list[Path], held: Paths, notes: Notes) -> list[Path]:
-    excluded = {Path(path).resolve() for path in _listed(held)}
+    excluded = {Path(path).resolve() for path in listed_paths(held)}
     excluded -= {folder.resolve(), *folder.resolve().parents}
     kept = []
     for file in files:
@@ -51,7 +51,7 @@ def read_records(
     paths: Paths, splits: Sequence[str], options: DataOptions, columns: Columns, notes: Notes
 ) -> Iterator[Record]:
     """Every record in the files and folders, in order. A folder gives the first of `splits`."""
-    sources = [(Path(given), _files(given, splits, notes)) for given in _listed(paths)]
+    sources = [(Path(given), _files(given, splits, notes)) for given in listed_paths(paths)]
     with Guesser() as guess:
         for source, files in sources:
             several, total = files != [source], 0

@@ -2,12 +2,9 @@
 
 import collections
 
+from wherry._io.terminal import printable
+
 _PLACES_SHOWN = 3
-
-
-def printable(text: str, keep: str = "") -> str:
-    """`text` with its control characters spelled out, so that no terminal obeys them."""
-    return "".join(c if c.isprintable() or c in keep else ascii(c)[1:-1] for c in text)
 
 
 class Notes:
@@ -21,7 +18,7 @@ class Notes:
         """`cause` follows a count, with "{s}" for the plural: "example{s} cut short"."""
         self.counts[cause] += 1
         if self.counts[cause] <= _PLACES_SHOWN:
-            self._places[cause].append(printable(place))
+            self._places[cause].append(printable(place).replace("\n", "\\n"))
 
     def lines(self) -> list[str]:
         return [

@@ -86,8 +86,14 @@ class Store:
     """
 
     def __init__(
-        self, length: int, folder: PathArgument | None = None, next_token: bool = True
+        self,
+        length: int,
+        folder: PathArgument | None = None,
+        next_token: bool = True,
+        first: int = 0,
     ) -> None:
+        self.first = first
+        """The number of its first example, so that numbers differ between a job's stores."""
         self.length = length
         self.next_token = next_token
         self._files = self._tokens, self._index, self._labels = [
@@ -142,10 +148,10 @@ class Store:
         self._hash.update(data)
 
     def entries(self, numbers: NDArray[np.int64]) -> NDArray[np.void]:
-        """The index entries of the examples with these numbers."""
+        """The index entries of the examples at these places in the store."""
         size = _ENTRY.itemsize
         parts = (
-            self._index.read(number * size, size) + number.to_bytes(8, "little")
+            self._index.read(number * size, size) + (self.first + number).to_bytes(8, "little")
             for number in numbers.tolist()
         )
         return np.frombuffer(b"".join(parts), _NUMBERED)
@@ -170,7 +176,9 @@ class Store:
         """An example's label, or -1 if it has none."""
         if not self._labels.size:
             return -1
-        return int.from_bytes(self._labels.read(4 * number, 4), "little", signed=True)
+        return int.from_bytes(
+            self._labels.read(4 * (number - self.first), 4), "little", signed=True
+        )
 
     def most(self, field: str, examples: int) -> int:
         """The largest sum of "size" or "trained" that so many examples can have."""
@@ -202,12 +210,16 @@ class Split:
     tokens: int
     trained_tokens: int
     shuffled: bool = False
+    picked: NDArray[np.int64] | None = dataclasses.field(default=None, compare=False)
+    """If given, the places in the store that `span` ranges over."""
 
     def __len__(self) -> int:
         return len(self.span)
 
     def entries(self, positions: NDArray[np.int64]) -> NDArray[np.void]:
         numbers = positions + self.span.start
+        if self.picked is not None:
+            numbers = self.picked[numbers]
         if self.shuffled:
             numbers = permuted(numbers, len(self.store), "held out")
         return self.store.entries(numbers)

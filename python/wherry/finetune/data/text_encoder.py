@@ -175,7 +175,7 @@ class TextEncoder(Encoder):
             self.notes.add(cause, chat.place)
         return dataclasses.replace(chat, messages=messages)
 
-    def rendered(self, chat: Chat) -> str:
+    def rendered(self, chat: Chat, prompt: bool = False) -> str:
         """The chat in the model's template, with a note of whatever that leaves out."""
         tokenizer = self.tokenizer
         if tokenizer.template is None:
@@ -190,8 +190,8 @@ class TextEncoder(Encoder):
         calls = any(message.get("tool_calls") for message in chat.messages)
         if calls and not any("tool_calls" in t for t in tokenizer.settings.templates.values()):
             raise ValueError("the chat has tool_calls, which the model's chat template leaves out")
-        text = tokenizer.render(chat.messages, tools=chat.tools)
-        for lost in self._dropped(chat, text):
+        text = tokenizer.render(chat.messages, prompt=prompt, tools=chat.tools)
+        for lost in self._dropped(chat):
             cause = f"chat{{s}} with {lost} that the model's template leaves out"
             self.notes.add(cause, chat.place)
         first = chat.messages[0]

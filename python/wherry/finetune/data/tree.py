@@ -42,7 +42,7 @@ class TreeBatch:
     targets: Integers
     """The next token, or 0 where the task reads the hidden state; `IGNORE` for padding."""
     sequences: Integers
-    """Each target's sequence: `row * store.group + k` for the k-th of the example in `row`."""
+    """Each target's sequence: `k * len(numbers) + row` for the k-th of the example in `row`."""
 
     numbers: Integers
     """The number in the store of each row's example, or -1 where there is none."""
@@ -51,6 +51,13 @@ class TreeBatch:
     @property
     def shape(self) -> Shape:
         return Shape(len(self.tokens), len(self.index))
+
+    def last_tokens(self, sequences: int) -> tuple[Integers, NDArray[np.bool_]]:
+        """The last target's token in each of so many sequences an example, and which exist."""
+        real = self.targets != IGNORE
+        last = np.full(sequences * len(self.numbers), -1)
+        np.maximum.at(last, self.sequences[real], self.index[real])
+        return np.where(last < 0, max(0, last.max()), last), last >= 0
 
     def padded(self, shape: Shape) -> "TreeBatch":
         """The same examples in a larger shape. A padding token sees only itself."""
@@ -83,16 +90,16 @@ class _Path(NamedTuple):
     """How many of its tokens are those of the path before it."""
 
 
-def _paths(store: Store, entries: NDArray[np.void], share: bool) -> list[_Path]:
+def _paths(store: Store, entries: NDArray[np.void], share: bool, rows: int = 0) -> list[_Path]:
     paths = []
     for row, entry in enumerate(entries):
-        for slot, (ids, trained, segments) in enumerate(store.sequences(entry), row * store.group):
+        for k, (ids, trained, segments) in enumerate(store.sequences(entry)):
             places = trained.nonzero()[0]
             targets = ids[places] * store.next_token
             if store.next_token:
                 # What follows the last target, such as a template's final newline, changes nothing.
                 ids, places = ids[: places[-1]], places - 1
-            paths.append(_Path(ids, segments[: len(ids)], places, targets, slot))
+            paths.append(_Path(ids, segments[: len(ids)], places, targets, k * rows + row))
     if share:
         # Sorted sequences visit their tree depth first.
         paths.sort(key=lambda path: path.ids.tobytes())
@@ -116,7 +123,7 @@ def needed_shape(store: Store, entries: NDArray[np.void], share: bool) -> Shape:
 
 def lay_out(store: Store, entries: NDArray[np.void], rows: int, share: bool) -> TreeBatch:
     """The row of up to `rows` examples, with no padding. With `share`, a prefix occurs once."""
-    paths = _paths(store, entries, share)
+    paths = _paths(store, entries, share, rows)
     size = sum(len(path.ids) - path.shared for path in paths)
     tokens, positions, ends, segments = np.zeros((4, size), np.int64)
     found = np.zeros((3, sum(len(path.places) for path in paths)), np.int64)
