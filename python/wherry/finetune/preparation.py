@@ -166,7 +166,7 @@ def prepared(
     precision = ranks.gather(choose_precision(job.precision))[0]
     task = task_named(job.task)(replace(job, precision=precision).settled())
     source = Source(task.options.model)
-    length = choose_length(task, source.config)
+    length = choose_length(task, source)
     tokenizer = Tokenizer(source.folder, today)
     with task.read(tokenizer, source.config, length, scratch, listener.status) as dataset:
         task.inspect(dataset, tokenizer)

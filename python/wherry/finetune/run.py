@@ -187,7 +187,7 @@ class _Run:
         self.listener.note(f"the run in {folder} has already finished")
         return replace(Result(**record["result"]), out=os.fspath(folder))
 
-    def _start(self, identity: Record) -> Progress:
+    def _load_base(self) -> None:
         model, ready = self.fit.trainer.model, self.ready
 
         def evaluate(split: Split) -> Results:
@@ -199,7 +199,14 @@ class _Run:
         wherry.manual_seed(self.job.seed)
         self.task.load(model)
         reset_lora(model)
-        self.task.start(ready.dataset, evaluate)
+        if self.task.needs_base:
+            self.listener.status("scoring   the examples with the model as it came")
+            trees = self.fit.trainer.sizes.trees
+            reached = trees.batches.reached(len(trees))
+            self.task.start(replace(ready.dataset, train=reached), evaluate)
+
+    def _start(self, identity: Record) -> Progress:
+        self._load_base()
         checkpoint.remove(self.output.checkpoint)
         checkpoint.remove(self.output.folder / BEST)
         return Progress(identity)
@@ -212,12 +219,16 @@ class _Run:
             raise CheckpointError(
                 f"the checkpoint is at step {saved['step']}, past the {steps} steps asked for"
             )
-        if not all(p.requires_grad for p in trainer.model.parameters()):
+        before = saved["identity"]["free"]["--steps"]
+        reaches_more = self.task.needs_base and before < min(steps, self.fit.recipe.epoch)
+        if reaches_more:
+            self._load_base()
+        elif not all(p.requires_grad for p in trainer.model.parameters()):
             self.task.load(trainer.model)
         extra = self.ranks.checkpoints.load(
             self.output.checkpoint, trainer.model, trainer.optimizer
         )
-        self.task.state = extra.get("task", {})
+        self.task.state = self.task.state if reaches_more else extra.get("task", {})
         self.listener.status(f"resumed   after step {saved['step']:,}")
         return Progress.of(extra | {"identity": identity})
 

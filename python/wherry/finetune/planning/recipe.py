@@ -9,6 +9,7 @@ from wherry.finetune.data import Dataset
 from wherry.finetune.options import MOST_STEPS
 from wherry.finetune.tasks.base import Task
 from wherry.models import ModelConfig
+from wherry.models.source import Source
 
 # With no data of the user's, the job is a demonstration, sized to take minutes.
 DEMO_LENGTH = 128
@@ -40,10 +41,11 @@ class Schedule:
         return self.lr * (FINAL_LR_SHARE + (1 - FINAL_LR_SHARE) * share)
 
 
-def choose_length(task: Task, config: ModelConfig) -> int:
-    job = task.options
+def choose_length(task: Task, source: Source) -> int:
+    job, config = task.options, source.config
     if job.length is None:
-        return min(config.context, task.length if job.data_options.data else DEMO_LENGTH)
+        usual = task.usual_length(source) if job.data_options.data else DEMO_LENGTH
+        return min(config.context, usual)
     if job.length > config.context:
         raise ValueError(
             f"--length {job.length} is more than the {config.context} positions of {job.model}"

@@ -5,11 +5,12 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import wherry
 from wherry import Tensor
 from wherry.finetune.data import Dataset, Encoder, Split, TextEncoder, TreeBatch, TreeStep, prepare
+from wherry.finetune.data.prompts import PromptEncoder
 from wherry.finetune.options import DEFAULT_MODEL, Options
 from wherry.models import LanguageModel, ModelConfig, Tree, save_pretrained
 from wherry.models.config import HeadKind
@@ -21,6 +22,17 @@ from wherry.tokenizer import Tokenizer
 
 Results = Iterator[tuple[TreeBatch, Sequence[Tensor]]]
 """Every rank's parts, each with what `Task.evaluate` gave for it after the loss."""
+
+
+_MISTAKES_KEPT = 5
+
+
+class Mistake(NamedTuple):
+    """An example's number, the right answer and the model's. A text has yet to be generated."""
+
+    number: int
+    expected: str = ""
+    answer: str = ""
 
 
 def tree_of(part: TreeBatch) -> Tree:
@@ -40,9 +52,13 @@ class Task(ABC):
     length = 512
     #: The columns that it reads, and how they become examples.
     encoder: type[Encoder] = TextEncoder
+    #: The same for `wherry predict`, whose records need no answer.
+    asking: type[Encoder] = PromptEncoder
     head: HeadKind = "generate"
     #: The metric that `--keep best` wants highest. Without one, it wants the lowest loss.
     score: str | None = None
+    #: Whether the loss rests on what `start` finds.
+    needs_base = False
 
     def __init__(self, options: Options) -> None:
         self.options = options
@@ -50,10 +66,24 @@ class Task(ABC):
         self.state: dict[str, Tensor] = {}
         #: The tokens that must be learned even if pretraining never saw them, by their text.
         self.stop_tokens: dict[int, str] = {}
+        #: False where a model is only scored or asked. Then it may have no base.
+        self.training = self.has_base = True
+        #: This rank and the number of ranks, while `loss` or `evaluate` runs.
+        self.place = (0, 1)
+        #: What `metrics` last found besides: a few wrong answers, and lines for a person.
+        self.mistakes: list[Mistake] = []
+        self.remarks: list[str] = []
 
     def learning_rate(self, config: ModelConfig) -> float:
         # Adam's best rate falls as 1 / width; adapters start at zero, and want a higher one.
         return float(f"{(0.5 if self.options.lora else 0.1) / max(64, config.width):.1e}")
+
+    def rate_scale(self, model: LanguageModel, name: str) -> float:
+        """A parameter's learning rate, as a multiple of the run's."""
+        return 1.0
+
+    def usual_length(self, source: Source) -> int:
+        return self.length
 
     def read(
         self,
@@ -86,7 +116,7 @@ class Task(ABC):
         load_weights(model)
 
     def start(self, dataset: Dataset, run: Callable[[Split], Results]) -> None:  # noqa: B027
-        """Called once, before the first step. `run` evaluates the model as it was loaded."""
+        """Called with the examples that the run reaches. `run` evaluates the model as it came."""
 
     @abstractmethod
     def inputs(self, part: TreeBatch) -> tuple[Tree, *tuple[Tensor, ...]]:
@@ -107,6 +137,14 @@ class Task(ABC):
     def metrics(self, results: Results) -> dict[str, float]:
         """Scores beside the loss, by name."""
         return {}
+
+    def add_mistake(self, number: int, expected: str = "", answer: str = "") -> None:
+        if len(self.mistakes) < _MISTAKES_KEPT:
+            self.mistakes.append(Mistake(number, expected, answer))
+
+    def answers(self, part: TreeBatch, outputs: Sequence[Tensor]) -> Iterator[dict[str, Any]]:
+        """The columns that `wherry predict` adds to each row, for a model that writes no text."""
+        return iter(())
 
     def save(self, model: LanguageModel, tokenizer: SavedTokenizer, folder: Path) -> None:
         dtype, merge = saved_dtype(self.options), not self.options.no_merge

@@ -39,6 +39,7 @@ class Evaluator:
         def evaluate(inputs: tuple[Any, ...]) -> tuple[Tensor, ...]:
             if model.training:
                 model.eval()
+            task.place = (ranks.rank, ranks.size)
             narrow = wherry.autocast("cpu", enabled=precision == "bf16")
             with wherry.no_grad(), products_in(precision), narrow:
                 return task.evaluate(model, *inputs)

@@ -41,12 +41,15 @@ class Trainer:
         self.model, self.task, self.ranks = model.train(), task, ranks
         self._options = options = task.options
         self.parameters = [p for p in model.parameters() if p.requires_grad]
-        groups = [
-            {"params": [p for p in self.parameters if p.ndim > 1]},
-            {"params": [p for p in self.parameters if p.ndim <= 1]},
-        ]
+        groups: dict[tuple[float, bool], list[Tensor]] = {}
+        for name, p in model.named_parameters():
+            if p.requires_grad:
+                groups.setdefault((task.rate_scale(model, name), p.ndim <= 1), []).append(p)
+        #: Each group's multiple of the learning rate, and whether it holds vectors.
+        self._kinds = sorted(groups)
         kind = _OPTIMIZERS[options.optimizer]
-        self.optimizer = ranks.shard(kind([g for g in groups if g["params"]], weight_decay=0.0))
+        listed = [{"params": groups[key]} for key in self._kinds]
+        self.optimizer = ranks.shard(kind(listed, weight_decay=0.0))
         self._accumulates = accumulates
         if self._accumulates:
             ranks.allocate_gradients(self.optimizer)
@@ -56,7 +59,8 @@ class Trainer:
         self.update_cost = Cost(0, 0, 0, 0.0)
         self._set_rate(1.0)
         # Matrices only: decay would pull the norms' gains towards zero.
-        self.optimizer.param_groups[0]["weight_decay"] = options.weight_decay
+        for group, (_, vectors) in zip(self.optimizer.param_groups, self._kinds):
+            group["weight_decay"] = 0.0 if vectors else options.weight_decay
 
     def checkpoint_bytes(self) -> int:
         """The size of the trained weights and the optimizer's state."""
@@ -68,6 +72,7 @@ class Trainer:
         precision = self._options.precision
         if not self.model.training:
             self.model.train()
+        self.task.place = (self.ranks.rank, self.ranks.size)
         with products_in(precision):
             with wherry.autocast("cpu", enabled=precision == "bf16"):
                 # The whole step's weight: a part's own would weight the parts unequally.
@@ -83,8 +88,8 @@ class Trainer:
         return norm
 
     def _set_rate(self, lr: float) -> None:
-        for group in self.optimizer.param_groups:
-            group["lr"] = lr
+        for group, (scale, _) in zip(self.optimizer.param_groups, self._kinds):
+            group["lr"] = lr * scale
 
     def step(self, step: TreeStep, lr: float) -> tuple[float, float | None, int]:
         """Returns the mean loss, the gradient's norm, and the positions that were computed."""
