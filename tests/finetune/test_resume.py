@@ -76,6 +76,12 @@ def test_resume_says_what_differs(train, chats, tmp_path):
     assert "--steps was 2, and is now 4" in longer.notes
 
 
+def test_a_new_weight_decay_applies_after_resuming(train):
+    for out in "ab":
+        train(out, steps=2, save_every=2)
+    assert train("a", resume=True).losses[-1] < train("b", resume=True, weight_decay=50).losses[-1]
+
+
 def test_resume_notices_other_weights_of_the_same_shape(train):
     trained = train("first", steps=1).result.out
     train(steps=1, save_every=1)

@@ -16,8 +16,8 @@ from .encoder import Encoder
 from .steps import Trees, TreeStep
 from .store import Split
 from .text_encoder import TextEncoder
-from .whole_texts import WholeTextEncoder
 from .tree import Shape, TreeBatch
+from .whole_texts import WholeTextEncoder
 
 __all__ = [
     "IGNORE",

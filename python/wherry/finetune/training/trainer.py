@@ -57,10 +57,7 @@ class Trainer:
         self._planned_update = static(self._update)
         self.sizes = Sizes(static(self._part), task.inputs, trees)
         self.update_cost = Cost(0, 0, 0, 0.0)
-        self._set_rate(1.0)
-        # Matrices only: decay would pull the norms' gains towards zero.
-        for group, (_, vectors) in zip(self.optimizer.param_groups, self._kinds):
-            group["weight_decay"] = 0.0 if vectors else options.weight_decay
+        self._configure(1.0)
 
     def checkpoint_bytes(self) -> int:
         """The size of the trained weights and the optimizer's state."""
@@ -87,13 +84,16 @@ class Trainer:
         self.optimizer.zero_grad(set_to_none=not self._accumulates)
         return norm
 
-    def _set_rate(self, lr: float) -> None:
-        for group, (scale, _) in zip(self.optimizer.param_groups, self._kinds):
+    def _configure(self, lr: float) -> None:
+        """Before every step, since loading a checkpoint brings back the settings that it had."""
+        for group, (scale, vectors) in zip(self.optimizer.param_groups, self._kinds):
             group["lr"] = lr * scale
+            # Matrices only: decay would pull the norms' gains towards zero.
+            group["weight_decay"] = 0.0 if vectors else self._options.weight_decay
 
     def step(self, step: TreeStep, lr: float) -> tuple[float, float | None, int]:
         """Returns the mean loss, the gradient's norm, and the positions that were computed."""
-        self._set_rate(lr)
+        self._configure(lr)
         total, norm, positions = 0.0, None, 0
         for own in step.parts:
             part, (loss, norm) = self.sizes(own, float(max(1, self.task.weight(step))))
