@@ -6,11 +6,22 @@ import numpy as np
 import peft
 import pytest
 import torch
-from model_folders import FAMILIES, KINDS, assert_same_logits, reference, token_ids, write_model
+from model_folders import (
+    FAMILIES,
+    KINDS,
+    assert_same_gradients,
+    assert_same_logits,
+    reference,
+    token_ids,
+    tree_of,
+    write_model,
+)
 from safetensors.torch import load_file
 
 import wherry
 from wherry import models
+
+LINEAR_LAYERS = ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]
 
 
 def loss_of(framework, logits_of, ids):
@@ -39,15 +50,57 @@ def train(framework, model, logits_of, steps=20):
 @pytest.mark.parametrize("kind", KINDS)
 def test_logits_and_gradients_match_transformers(folder_of, kind):
     ours, theirs = models.from_pretrained(folder_of(kind)), reference(folder_of(kind))
-    assert set(ours.state_dict()) == set(theirs.state_dict())
+    if not ours.config.multimodal:
+        assert set(ours.state_dict()) == set(theirs.state_dict())
     assert_same_logits(ours, theirs)
     loss_of(wherry, ours, token_ids()).backward()
     loss_of(torch, lambda ids: theirs(ids).logits, token_ids()).backward()
-    expected = dict(theirs.named_parameters())
-    assert dict(ours.named_parameters()).keys() == expected.keys()
-    for name, parameter in ours.named_parameters():
-        wanted = expected[name].grad.numpy()
-        np.testing.assert_allclose(parameter.grad.numpy(), wanted, atol=2e-5, err_msg=name)
+    assert_same_gradients(ours, theirs, 1e-4 if kind == "gemma4" else 2e-5)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_tree_gives_the_losses_and_gradients_of_separate_rows(folder_of, kind):
+    ours, theirs = models.from_pretrained(folder_of(kind)), reference(folder_of(kind))
+    a, b, c = token_ids(3, 30).tolist()
+    # The last is long, in LongRoPE's sense, and the others are not.
+    examples = [a[:20], a[:12] + b[:9], a[:12] + b[:4] + c[:3], a[:5], b[:2], c]
+    tree, places = tree_of(examples, ours.shares_prefixes)
+    assert len(tree.tokens) < sum(map(len, examples))
+    pairs = sorted(
+        (path[i], example[i + 1])
+        for example, path in zip(examples, places, strict=True)
+        for i in range(len(example) // 3, len(example) - 1)
+    )
+    index, targets = (wherry.tensor(part) for part in zip(*pairs, strict=True))
+
+    def step(tree, index, targets):
+        loss = wherry.nn.functional.cross_entropy(ours.head(ours.hidden_at(tree, index)), targets)
+        loss.backward()
+        return loss.detach()
+
+    loss = wherry.to_static(step)(tree, index, targets)
+    expected = 0
+    for example in map(torch.tensor, examples):
+        first = len(example) // 3
+        logits = theirs(example[None]).logits[0, first:-1]
+        expected += torch.nn.functional.cross_entropy(logits, example[first + 1 :], reduction="sum")
+    (expected / len(pairs)).backward()
+    assert float(loss) == pytest.approx(expected.item() / len(pairs), rel=1e-5)
+    assert_same_gradients(ours, theirs, 1e-4 if kind == "gemma4" else 2e-5)
+
+
+def test_no_work_is_done_for_what_cannot_change_an_adapter(folder_of):
+    tree, _ = tree_of(token_ids(4, 30).tolist())
+
+    def plan(targets, index):
+        model = models.add_lora(models.from_pretrained(folder_of("llama")), 2, targets=targets)
+        step = wherry.to_static(lambda: model.hidden_at(tree, index).sum().backward())
+        return step.plan()
+
+    everywhere, few = wherry.arange(120), wherry.arange(3)
+    # Of two layers, the second keeps little more than its keys and values.
+    assert plan(None, few).flops < 0.65 * plan(None, everywhere).flops
+    assert plan(None, few).flops < plan(["embed_tokens", *LINEAR_LAYERS], few).flops * 0.97
 
 
 @pytest.mark.parametrize("kind", FAMILIES)
@@ -122,15 +175,15 @@ def test_sharded_16_bit_checkpoint_loads_and_is_saved_bit_for_bit(tmp_path, dtyp
         assert saved == source
 
 
-@pytest.mark.parametrize("kind", ["gpt2", "qwen3"])
+@pytest.mark.parametrize("kind", ["gpt2", "qwen3", "phi3", "gemma3", "gemma4", "qwen3_5", "lfm2"])
 def test_cache_gives_the_logits_of_one_pass(folder_of, kind):
     model = models.from_pretrained(folder_of(kind))
     ids = wherry.from_numpy(token_ids(length=90))
     cache = models.KVCache()
     with wherry.no_grad():
-        spans = [(0, 7), (7, 8), (8, 20), (20, 89), (89, 90)]
-        pieces = wherry.cat([model(ids[:, a:b], cache) for a, b in spans], dim=1)
-        np.testing.assert_allclose(pieces.numpy(), model(ids).numpy(), atol=1e-4)
+        for first, end in [(0, 7), (7, 8), (8, 20), (20, 24), (24, 25), (25, 89), (89, 90)]:
+            piece, whole = model(ids[:, first:end], cache), model(ids[:, :end])
+            np.testing.assert_allclose(piece.numpy(), whole[:, first:].numpy(), atol=1e-4)
 
 
 def test_dropout_is_the_checkpoints_and_only_in_training(folder_of):

@@ -151,7 +151,9 @@ def save_adapter(model: LanguageModel, folder: str | os.PathLike[str]) -> None:
             tensors[key] = layers[lora.rows_of].pretrained_rows(lora.rows) + tensors[key]
     write_tensors(folder / WEIGHTS, {name: Outgoing.of(t) for name, t in tensors.items()})
     write_json(folder / CONFIG, settings)
-    write_json(folder / NOTES, {"version": VERSION, "labels": head.labels})
+    write_json(
+        folder / NOTES, {"version": VERSION, "labels": head.labels, "quantize": model.quantize}
+    )
 
 
 def _read_settings(folder: Path) -> Settings:

@@ -77,6 +77,8 @@ class LanguageModel(nn.Module):
         self.lora: Lora | None = None
         #: The adapter of the folder that this outline was made from, until it is loaded.
         self.inherited: StoredLora | None = None
+        #: How the matrices were quantized while they were loaded, if they were.
+        self.quantize: str | None = None
         self.rotary = Rotary(config)
 
     @property
@@ -92,6 +94,11 @@ class LanguageModel(nn.Module):
     def narrow(self) -> bool:
         """Whether some matrix is held in less than float32, and so can only be frozen."""
         return any(layer.weight.dtype != wherry.float32 for layer in self.matrices().values())
+
+    @property
+    def quantized(self) -> bool:
+        """Whether some matrix is held in blocks."""
+        return any(layer.blocks is not None for layer in self.matrices().values())
 
     def in_classifier(self, name: str) -> bool:
         return any(name.startswith(f"{module}.") for module in self.classifier_names)

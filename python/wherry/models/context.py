@@ -154,13 +154,10 @@ class Context:
             window = None
         scale = self.config.attention_scale if scale is None else scale
         dropout = self.config.attention_dropout if self.training else 0.0
-        if self.tree is None and window is None:
+        if self.tree is None and window is None and count in (1, keys):
             causal, grouped = self.causal and count == keys, k.shape[1] != heads
-            mask = None
-            if count not in (1, keys):
-                mask = wherry.arange(keys) <= wherry.arange(keys - count, keys).unsqueeze(1)
             mixed = F.scaled_dot_product_attention(
-                q, k, v, mask, dropout, is_causal=causal, scale=scale, enable_gqa=grouped
+                q, k, v, dropout_p=dropout, is_causal=causal, scale=scale, enable_gqa=grouped
             )
         else:
             if self.tree is None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import wherry
@@ -21,7 +22,24 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 
 
 def blank(*shape: int, dtype: wherry.dtype = wherry.float32) -> nn.Parameter:
-    return nn.Parameter(wherry.empty(shape, dtype=dtype))
+    return nn.Parameter(wherry.empty(shape, dtype=dtype), dtype.is_floating_point)
+
+
+def reordered_rows(matrix: Tensor, places: Tensor | None, first: int, end: int) -> Tensor:
+    """`matrix[places][first:end]`, which reads only that part of a matrix on disk."""
+    if places is None:
+        return matrix[first:end]
+    wanted = places[first:end]
+    lowest = int(wanted.min())
+    return matrix[lowest : int(wanted.max()) + 1].index_select(0, wanted - lowest)
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """One of GGUF's block formats, by its number there."""
+
+    type: int
+    row_bytes: int
 
 
 class Matrix(nn.Module):
@@ -35,6 +53,10 @@ class Matrix(nn.Module):
     #: What is added to the rows `row_ids`: those of tokens that are trained whole.
     lora_rows: nn.Parameter | None
     row_ids: Tensor | None
+    #: For a weight that keeps a file's order: where each output is among its rows, and which
+    #: input each of its columns takes.
+    output_places: Tensor | None
+    input_order: Tensor | None
 
     def __init__(self, inputs: int, outputs: int, dtype: wherry.dtype, transposed: bool) -> None:
         super().__init__()
@@ -43,24 +65,42 @@ class Matrix(nn.Module):
         self.weight = blank(*self.shape, dtype=dtype)
         for name in ("bias", "lora_A", "lora_B", "lora_rows"):
             self.register_parameter(name, None)
-        self.register_buffer("row_ids", None, persistent=False)
+        for name in ("row_ids", "output_places", "input_order"):
+            self.register_buffer(name, None, persistent=False)
         self.lora_scale = 1.0
+        #: If set, the weight is bytes: a row of blocks for each output, or each token of a table.
+        self.blocks: Blocks | None = None
+        self.orders: tuple[Sequence[int] | None, Sequence[int] | None] = (None, None)
 
     @property
     def adapted(self) -> bool:
         return self.lora_A is not None or self.lora_rows is not None
 
-    def store_as(self, dtype: wherry.dtype) -> None:
-        """Replaces the untouched weight by one of another dtype."""
-        if dtype != self.weight.dtype:
-            self.weight = blank(*self.shape, dtype=dtype)
+    def store_as(self, form: wherry.dtype | Blocks) -> None:
+        """Replaces the untouched weight by one of another dtype, or by blocks."""
+        if isinstance(form, Blocks):
+            rows = self.in_features if isinstance(self, Table) else self.out_features
+            self.weight, self.blocks = blank(rows, form.row_bytes, dtype=wherry.uint8), form
+        elif form != self.weight.dtype:
+            self.weight = blank(*self.shape, dtype=form)
+
+    def keep_order(self, rows: Sequence[int] | None, columns: Sequence[int] | None) -> None:
+        """The weight's row i will be output `rows[i]`, and its column i input `columns[i]`."""
+        self.orders = (rows, columns)
+        self.output_places = None if rows is None else wherry.tensor(rows).argsort()
+        self.input_order = None if columns is None else wherry.tensor(columns)
 
     def share_weight(self, other: Matrix) -> None:
-        self.weight = other.weight
+        self.weight, self.blocks = other.weight, other.blocks
 
     def pretrained(self, first: int, end: int) -> Tensor:
-        """These rows of the weight, without the adapter."""
-        return self.weight.detach()[first:end]
+        """These rows of the weight as `transformers` has it, without the adapter."""
+        weight = self.weight.detach()
+        if self.blocks is not None and self.transposed and not isinstance(self, Table):
+            return _ops.dequantize(weight, self.blocks.type).t()[first:end]
+        rows = reordered_rows(weight, self.output_places, first, end)
+        rows = rows if self.blocks is None else _ops.dequantize(rows, self.blocks.type)
+        return rows if self.input_order is None else rows[:, self.input_order.argsort()]
 
     def pretrained_rows(self, ids: Sequence[int]) -> Tensor:
         return wherry.cat([self.pretrained(row, row + 1).float() for row in ids])
@@ -97,7 +137,7 @@ class Projection(Matrix):
         self.bias = blank(outputs) if bias else None
 
     def forward(self, x: Tensor) -> Tensor:
-        y = F.linear(x, self.weight.t() if self.transposed else self.weight, self.bias)
+        y = self._product(x)
         # Each product is added into y as it is computed, which saves a tensor of y's size.
         if self.lora_A is not None and self.lora_B is not None:
             y = _ops.linear(F.linear(x, self.lora_A) * self.lora_scale, self.lora_B, None, y)
@@ -105,6 +145,19 @@ class Projection(Matrix):
             places = self._hits(wherry.arange(self.out_features))
             y = _ops.linear(F.linear(x, self.lora_rows), places, None, y)
         return y
+
+    def _product(self, x: Tensor) -> Tensor:
+        if self.input_order is not None:
+            x = x.index_select(-1, self.input_order)
+        bias = self.bias if self.output_places is None else None
+        if self.blocks is None:
+            y = F.linear(x, self.weight.t() if self.transposed else self.weight, bias)
+        else:
+            y = _ops.quantized_linear(x, self.weight, self.blocks.type, bias)
+        if self.output_places is None:
+            return y
+        y = y.index_select(-1, self.output_places)
+        return y if self.bias is None else y + self.bias
 
 
 class Table(Matrix):
@@ -122,7 +175,8 @@ class Table(Matrix):
         self.padding_id, self.scale = padding_id, scale
 
     def forward(self, ids: Tensor) -> Tensor:
-        x = F.embedding(ids, self.weight, self.padding_id).float()
+        x = F.embedding(ids, self.weight, self.padding_id)
+        x = x.float() if self.blocks is None else _ops.dequantize(x, self.blocks.type)
         if self.lora_A is not None and self.lora_B is not None:
             columns = self.lora_A.index_select(1, ids.flatten()).t()
             x = x + F.linear(columns * self.lora_scale, self.lora_B).view(x.shape)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal
 from weakref import WeakKeyDictionary
 
 import wherry
@@ -15,6 +14,7 @@ from wherry.models.base import LanguageModel
 from wherry.models.config import HeadKind, ModelConfig
 from wherry.models.families import FAMILIES
 from wherry.models.heads import with_head
+from wherry.models.layers import Blocks
 from wherry.models.lora import attach_lora, merge_inherited, reset_lora
 from wherry.models.matching import (
     matrix_of,
@@ -24,6 +24,7 @@ from wherry.models.matching import (
     stored_names,
 )
 from wherry.models.source import Source
+from wherry.models.storage import Dtype, check_dtype, choose_storage, load_matrix
 
 __all__ = [
     "from_pretrained",
@@ -36,14 +37,16 @@ __all__ = [
     "stored_names",
 ]
 
-WEIGHT_DTYPES = (wherry.float32, wherry.bfloat16, wherry.float16)
 _NEW_WEIGHTS = 0.02
 _own_heads: WeakKeyDictionary[Source, bool] = WeakKeyDictionary()
 
 
-def _build(source: Source, config: ModelConfig, dtype: wherry.dtype) -> LanguageModel:
-    model = FAMILIES[config.family].build(config, dtype)
+def _build(
+    source: Source, config: ModelConfig, dtype: Dtype, quantize: str | None
+) -> LanguageModel:
+    model = FAMILIES[config.family].build(config, wherry.float32)
     model.source = source
+    choose_storage(model, dtype, quantize)
     return model
 
 
@@ -67,22 +70,12 @@ def _has_own_head(model: LanguageModel) -> bool:
     return _own_heads.get(source, False)
 
 
-def _choose_storage(model: LanguageModel, dtype: wherry.dtype | Literal["auto"]) -> None:
-    source = source_of(model)
-    for name, stored in stored_names(model).items():
-        layer = matrix_of(model, name)
-        if layer is not None and not model.in_classifier(name):
-            own = source.entries[stored].dtype
-            own = own if own in WEIGHT_DTYPES else wherry.float32
-            layer.store_as(own if isinstance(dtype, str) else dtype)
-    model.tie()
-
-
 def outline(
     source: Source,
     *,
-    dtype: wherry.dtype | Literal["auto"] = wherry.float32,
+    dtype: Dtype = wherry.float32,
     dropout: float | None = None,
+    quantize: str | None = None,
     head: HeadKind | None = None,
     labels: Sequence[str] | None = None,
 ) -> LanguageModel:
@@ -91,20 +84,17 @@ def outline(
     If the source is an adapter folder, `load_weights` adds the adapter into float32 weights.
     Other weights get it as their own adapter, as do those that `attach_lora` is called on.
     """
-    if dtype != "auto" if isinstance(dtype, str) else dtype not in WEIGHT_DTYPES:
-        raise ValueError(f'dtype must be float32, bfloat16, float16 or "auto", not {dtype!r}')
+    check_dtype(dtype)
     notes = read_notes(source.adapter)
     head = head or (None if labels else notes.head)
     labels = labels or (notes.labels if head == "classify" else None)
     config = with_head(source.config.with_dropout(dropout), source.folder, head, labels)
-    first = wherry.float32 if isinstance(dtype, str) else dtype
-    model = _build(source, config, first)
-    _choose_storage(model, dtype)
+    quantize = quantize or notes.quantize
+    model = _build(source, config, dtype, quantize)
     inherited = None if source.adapter is None else read_adapter(model, source.adapter)
     merges_apart = inherited is not None and inherited.unties and not model.narrow
     if _has_own_head(model) or (merges_apart and config.tied):
-        model = _build(source, replace(config, tied=False), first)
-        _choose_storage(model, dtype)
+        model = _build(source, replace(config, tied=False), dtype, quantize)
     model.inherited = inherited
     if model.narrow:
         model.requires_grad_(False)
@@ -136,6 +126,8 @@ def load_weights(model: LanguageModel) -> None:
             elif name.startswith(model.label_layer + ".") and model.config.head.labels:
                 order = [source.config.head.labels.index(n) for n in model.config.head.labels]
                 tensor.copy_(weights.read(names[name])[order])
+            elif (layer := matrix_of(model, name)) is not None:
+                load_matrix(source, weights, layer, names[name])
             else:
                 fill(tensor, weights.chunks(names[name]))
     if model.inherited is not None:
@@ -148,10 +140,16 @@ def scaled_down(model: LanguageModel, layers: int, vocab_size: int) -> LanguageM
     small = FAMILIES[config.family].build(config, wherry.float32)
     for name in pretrained_tensors(small):
         layer, like = matrix_of(small, name), matrix_of(model, name)
-        if layer is not None and like is not None:
+        if layer is None or like is None:
+            continue
+        if like.blocks is None:
             layer.store_as(like.weight.dtype)
+        else:
+            # Only a table that has a part for each layer has fewer columns now.
+            row_bytes = like.blocks.row_bytes * layer.shape[1] // like.shape[1]
+            layer.store_as(Blocks(like.blocks.type, row_bytes))
     small.tie()
-    return small.requires_grad_(not small.narrow)
+    return small.requires_grad_(False) if small.narrow else small
 
 
 def randomize(model: LanguageModel) -> None:
@@ -159,22 +157,29 @@ def randomize(model: LanguageModel) -> None:
     with wherry.no_grad():
         for tensor in model.state_dict().values():
             for rows in row_blocks(tensor):
-                rows.copy_(wherry.empty(rows.shape).uniform_(-0.05, 0.05))
+                if rows.dtype == wherry.uint8:
+                    # Every scale of every format is then a small number.
+                    rows.copy_(wherry.full(rows.shape, 0x05, dtype=wherry.uint8))
+                else:
+                    rows.copy_(wherry.empty(rows.shape).uniform_(-0.05, 0.05))
 
 
 def from_pretrained(
     name_or_folder: str | os.PathLike[str],
     *,
-    dtype: wherry.dtype | Literal["auto"] = wherry.float32,
+    dtype: Dtype = wherry.float32,
     dropout: float | None = None,
+    quantize: str | None = None,
     head: HeadKind | None = None,
     labels: Sequence[str] | None = None,
 ) -> LanguageModel:
-    """A hub model or a model folder as a Module from tokens to logits, in evaluation mode.
+    """A hub model, a folder or a GGUF file as a Module from tokens to logits, in evaluation mode.
 
     Arithmetic is always float32; `dtype` says how the matrices are stored, and "auto" keeps the
     checkpoint's. A model with 16-bit matrices is frozen, ready for LoRA or inference. `dropout`
-    replaces the checkpoint's rates. Inside `wherry.disk(...)`, the weights go straight to disk.
+    replaces the checkpoint's rates. `quantize` ("q8_0" or "q4_0") keeps the matrices in blocks, as
+    those of a GGUF file are kept. Inside `wherry.disk(...)`, frozen matrices are read from the
+    model's own files, and the rest go straight to disk.
 
     `head` is "generate", "classify" or "embed", and by default the one that the folder holds.
     `labels` that are not the folder's get a new classifier. An adapter folder gives its base,
@@ -182,7 +187,9 @@ def from_pretrained(
     """
     source = Source(name_or_folder)
     settle(source)
-    model = outline(source, dtype=dtype, dropout=dropout, head=head, labels=labels)
+    model = outline(
+        source, dtype=dtype, dropout=dropout, quantize=quantize, head=head, labels=labels
+    )
     if (inherited := model.inherited) is not None:
         attach_lora(model, inherited.rank, inherited.alpha, inherited.targets)
     load_weights(model)

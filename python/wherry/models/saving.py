@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Protocol
 
 import wherry
 from wherry import Tensor
@@ -21,7 +21,6 @@ from wherry.models.adapter_files import adapter_tensors, save_adapter
 from wherry.models.base import LanguageModel
 from wherry.models.folder import PROCESSOR_FILES, TOKENIZER_FILES
 from wherry.models.heads import architecture, write_pooling
-from wherry.models.loading import WEIGHT_DTYPES
 from wherry.models.lora import merged_blocks
 from wherry.models.matching import (
     HEAD,
@@ -34,9 +33,9 @@ from wherry.models.matching import (
     stored_names,
 )
 from wherry.models.source import Source
+from wherry.models.storage import Dtype, check_dtype
 from wherry.models.weights import SINGLE
 
-SavedDtype = wherry.dtype | Literal["auto"]
 _GENERATION = "generation_config.json"
 _EXPONENT_BITS = 0x7F800000
 
@@ -117,7 +116,7 @@ def _read(source: Source, name: str) -> Iterator[Tensor]:
         yield from weights.chunks(name)
 
 
-def _outgoing(model: LanguageModel, dtype: SavedDtype) -> tuple[dict[str, Outgoing], wherry.dtype]:
+def _outgoing(model: LanguageModel, dtype: Dtype) -> tuple[dict[str, Outgoing], wherry.dtype]:
     """The tensors to write, and the dtype in which they load without loss."""
     source, prefix = source_of(model), body_prefix(model)
     generator = wherry.Generator().manual_seed(0)
@@ -149,10 +148,10 @@ def _outgoing(model: LanguageModel, dtype: SavedDtype) -> tuple[dict[str, Outgoi
 def _adapter_alone(model: LanguageModel, merge: bool) -> bool:
     if not merge and model.lora is None:
         raise ValueError("merge=False saves an adapter, and the model has none")
-    return not merge
+    return model.lora is not None and (model.quantized or not merge)
 
 
-def saved_bytes(model: LanguageModel, *, dtype: SavedDtype = "auto", merge: bool = True) -> int:
+def saved_bytes(model: LanguageModel, *, dtype: Dtype = "auto", merge: bool = True) -> int:
     """The size of the tensors that `save_pretrained` writes, once the model has been trained."""
     total = sum(4 * t.numel() for t in adapter_tensors(model).values()) if model.lora else 0
     if _adapter_alone(model, merge):
@@ -216,7 +215,7 @@ def save_pretrained(
     folder: str | os.PathLike[str],
     tokenizer: Tokenizer | None = None,
     *,
-    dtype: SavedDtype = "auto",
+    dtype: Dtype = "auto",
     merge: bool = True,
 ) -> None:
     """Writes the model, with its source's tokenizer, template and generation config.
@@ -228,8 +227,7 @@ def save_pretrained(
     LoRA adapters are merged into the weights, and also written on their own to `adapter/`.
     Without `merge`, and on a quantized base, the folder holds the adapter and names its base.
     """
-    if dtype != "auto" if isinstance(dtype, str) else dtype not in WEIGHT_DTYPES:
-        raise ValueError(f'dtype must be float32, bfloat16, float16 or "auto", not {dtype!r}')
+    check_dtype(dtype)
     folder, source, kind = Path(folder), source_of(model), model.config.head.kind
     alone = _adapter_alone(model, merge)
     if (other := folder / ("config.json" if alone else ADAPTER_CONFIG)).exists():

@@ -74,6 +74,10 @@ class Weights:
     def read(self, name: str) -> Tensor:
         return self._files[name].read(name)
 
+    def locate(self, name: str) -> tuple[Path, int]:
+        """The tensor's file, and where its bytes begin."""
+        return self._files[name].path, self._files[name].offset(name)
+
     def digest(self, *names: str) -> str:
         """The SHA-256 of these tensors' bytes, however the folder is sharded."""
         digest = hashlib.sha256()
