@@ -13,7 +13,7 @@ _COMPUTATION = re.compile(
     r"rope|rotary|alibi|attn|attention|norm|window|softcap|logit|scal(e|ing)|multiplier|bias"
     r"|expert|moe_|clip_|residual|activation|(^|_)act(_|$)|position_emb|causal|per_layer|nope"
 )
-_HARMLESS = re.compile(r"^(_|output_|summary_|init)|implementation|flash|dropout|checkpoint")
+_HARMLESS = re.compile(r"^(_|output_|summary_|init|sbert_)|implementation|flash|dropout|checkpoint")
 
 
 class UnsupportedModelError(ValueError):
