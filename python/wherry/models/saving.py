@@ -7,6 +7,7 @@ import os
 import shutil
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -32,11 +33,11 @@ from wherry.models.matching import (
     source_of,
     stored_names,
 )
-from wherry.models.source import Source
 from wherry.models.storage import Dtype, check_dtype
 from wherry.models.weights import SINGLE
 
 _GENERATION = "generation_config.json"
+_TEMPLATES = "additional_chat_templates"
 _EXPONENT_BITS = 0x7F800000
 
 
@@ -111,18 +112,27 @@ def _fits(tensor: Outgoing) -> bool:
     )
 
 
-def _read(source: Source, name: str) -> Iterator[Tensor]:
-    with source.open() as weights:
-        yield from weights.chunks(name)
+def _carried(model: LanguageModel, files: ExitStack) -> dict[str, Outgoing]:
+    """The tensors that go from the source's files, which are opened in `files`, as they are."""
+    names, prefix = carried_names(model), body_prefix(model)
+    if not names:
+        return {}
+    weights = files.enter_context(source_of(model).open())
+    tensors = {}
+    for stored in names:
+        entry, own = weights.entries[stored], f"{model.prefix}.{stored.removeprefix(prefix)}"
+        name = stored if model.config.multimodal else _saved_name(model, own, prefix)
+        tensors[name] = Outgoing(entry.shape, entry.dtype, partial(weights.chunks, stored), False)
+    return tensors
 
 
 def _outgoing(model: LanguageModel, dtype: Dtype) -> tuple[dict[str, Outgoing], wherry.dtype]:
     """The tensors to write, and the dtype in which they load without loss."""
-    source, prefix = source_of(model), body_prefix(model)
-    generator = wherry.Generator().manual_seed(0)
+    prefix, generator = body_prefix(model), wherry.Generator().manual_seed(0)
     tensors = {}
     sizes: Counter[wherry.dtype] = Counter()
     wide = "float32" in (model.config.raw.get(key) for key in ("dtype", "torch_dtype"))
+    wide = wide or model.config.head.kind == "classify"
     for name, tensor in _own_tensors(model).items():
         if isinstance(dtype, str):
             if not _fits(tensor):
@@ -134,15 +144,8 @@ def _outgoing(model: LanguageModel, dtype: Dtype) -> tuple[dict[str, Outgoing], 
             tensor = replace(tensor, dtype=dtype, blocks=blocks)
         tensors[_saved_name(model, name, prefix)] = tensor
         sizes[tensor.dtype] += Entry(tensor.shape, tensor.dtype).nbytes
-    for stored in carried_names(model):
-        entry, name = source.entries[stored], stored
-        if not model.config.multimodal:
-            name = _saved_name(model, f"{model.prefix}.{stored.removeprefix(prefix)}", prefix)
-        tensors[name] = Outgoing(entry.shape, entry.dtype, partial(_read, source, stored), False)
-    wide = isinstance(dtype, str) and (wide or model.config.head.kind == "classify")
-    return tensors, wherry.float32 if wide and wherry.float32 in sizes else sizes.most_common(1)[0][
-        0
-    ]
+    wide = wide and isinstance(dtype, str) and wherry.float32 in sizes
+    return tensors, wherry.float32 if wide else sizes.most_common(1)[0][0]
 
 
 def _adapter_alone(model: LanguageModel, merge: bool) -> bool:
@@ -207,6 +210,7 @@ def _add_stop_tokens(model: LanguageModel, folder: Path, stops: Collection[int])
 def _copy(source: Path, folder: Path, names: Iterable[str]) -> None:
     for name in names:
         if (source / name).is_file() and folder.resolve() != source.resolve():
+            (folder / name).parent.mkdir(exist_ok=True)
             shutil.copyfile(source / name, folder / name)
 
 
@@ -236,9 +240,9 @@ def save_pretrained(
         )
     folder.mkdir(parents=True, exist_ok=True)
     if not alone:
-        with wherry.no_grad():
+        with wherry.no_grad(), ExitStack() as files:
             tensors, loads_as = _outgoing(model, dtype)
-        write_tensors(folder / SINGLE, tensors)
+            write_tensors(folder / SINGLE, tensors | _carried(model, files))
         pad = None if tokenizer is None else tokenizer.special_id("pad_token")
         write_json(folder / "config.json", _settings(model, loads_as, pad))
         _copy(source.folder, folder, PROCESSOR_FILES)
@@ -248,7 +252,8 @@ def save_pretrained(
         write_pooling(model.config, folder)
         _copy(source.folder, folder, ["config_sentence_transformers.json"])
     if tokenizer is None:
-        _copy(source.folder, folder, TOKENIZER_FILES)
+        templates = [f"{_TEMPLATES}/{p.name}" for p in source.folder.glob(f"{_TEMPLATES}/*.jinja")]
+        _copy(source.folder, folder, (*TOKENIZER_FILES, *templates))
     else:
         tokenizer.save(folder)
         if kind == "generate":

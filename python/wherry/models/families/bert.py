@@ -10,6 +10,7 @@ from wherry import Tensor, nn
 from wherry.models.base import LanguageModel
 from wherry.models.config import MAX_LAYERS, Head, ModelConfig
 from wherry.models.context import Context
+from wherry.models.decoder import Part
 from wherry.models.family import Family, TokenizerRules
 from wherry.models.layers import ACTIVATIONS, Norm, Projection, Table, drop
 from wherry.models.settings import Settings
@@ -128,7 +129,7 @@ class Encoder(nn.Module):
         self,
         config: ModelConfig,
         dtype: wherry.dtype,
-        block: type[nn.Module] = Block,
+        block: Part = Block,
         stack: str = "encoder",
     ) -> None:
         super().__init__()

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import wherry
 from wherry import Tensor, nn
-from wherry.models.config import MAX_LAYERS, Head, ModelConfig
+from wherry.models.config import Head, ModelConfig
 from wherry.models.context import Context
 from wherry.models.decoder import FULL, SLIDING
-from wherry.models.families.bert import EncoderModel, encoder_classes
+from wherry.models.families import bert
 from wherry.models.family import AS_SAVED, Family
 from wherry.models.layers import ACTIVATIONS, Norm, Projection, Table, drop, gated
 from wherry.models.rope import read_layer_rope
@@ -15,14 +17,17 @@ from wherry.models.settings import Settings
 
 
 def read(settings: Settings) -> ModelConfig:
-    width, heads = settings.count("hidden_size", 768), settings.count("num_attention_heads", 12)
-    if width % heads:
-        settings.invalid("num_attention_heads", f"a divisor of hidden_size, {width}")
+    settings.defaults(
+        vocab_size=50368,
+        intermediate_size=1152,
+        num_hidden_layers=22,
+        max_position_embeddings=8192,
+        pad_token_id=50283,
+    )
     # Releases have these, and transformers does not read them.
-    settings.ignore("layer_norm_eps", "position_embedding_type", "decoder_bias")
-    settings.ignore("repad_logits_with_grad")
-    settings.defaults(pad_token_id=50283)
-    vocab_size, bias = settings.count("vocab_size", 50368), settings.flag("attention_bias", False)
+    settings.ignore("decoder_bias", "repad_logits_with_grad")
+    settings.values = {**settings.values, "position_embedding_type": None}
+    bias = settings.flag("attention_bias", False)
     full, local = (
         read_layer_rope(settings, kind, settings.number(key, theta), scaled=True)
         for kind, key, theta in (
@@ -31,24 +36,14 @@ def read(settings: Settings) -> ModelConfig:
         )
     )
     by_mean = settings.choice("classifier_pooling", "cls", ("cls", "mean")) == "mean"
-    config = ModelConfig(
-        family="modernbert",
-        vocab_size=vocab_size,
-        width=width,
-        inner=settings.count("intermediate_size", 1152),
-        layers=settings.count("num_hidden_layers", 22, MAX_LAYERS),
-        heads=heads,
-        kv_heads=heads,
-        head_dim=width // heads,
-        context=settings.count("max_position_embeddings", 8192),
+    config = replace(
+        bert.read(settings),
         norm_eps=settings.number("norm_eps", 1e-5),
         activation=settings.choice("hidden_activation", "gelu", ACTIVATIONS),
-        tied=False,
         rope=full,
         qkv_bias=bias,
         output_bias=bias,
         mlp_bias=settings.flag("mlp_bias", False),
-        padding_id=settings.token("pad_token_id", vocab_size),
         attention_dropout=settings.probability("attention_dropout", 0.0),
         embedding_dropout=settings.probability("embedding_dropout", 0.0),
         residual_dropout=settings.probability("mlp_dropout", 0.0),
@@ -131,7 +126,7 @@ class PredictionHead(nn.Module):
         return self.classify(drop(x, self.config.head_dropout, self.training))
 
 
-class ModernBert(EncoderModel):
+class ModernBert(bert.EncoderModel):
     prefix = "model"
     embedding_name = "embeddings.tok_embeddings"
     other_heads = ("decoder.",)
@@ -147,4 +142,4 @@ class ModernBert(EncoderModel):
         self.classifier = classifier
 
 
-FAMILY = Family(encoder_classes("ModernBert"), read, ModernBert, tokenizer=AS_SAVED)
+FAMILY = Family(bert.encoder_classes("ModernBert"), read, ModernBert, tokenizer=AS_SAVED)
