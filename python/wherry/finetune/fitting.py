@@ -77,7 +77,7 @@ def _outline(task: Task, source: Source, dataset: Dataset, rows: Sequence[int]) 
     model = task.outline(source, dataset, "auto" if job.lora else wherry.float32)
     if job.lora:
         attach_lora(model, job.lora, job.lora_alpha, job.lora_targets, rows)
-    elif model.quantized:
+    elif getattr(model, "quantized", False):
         raise ValueError(
             f"{job.model} is quantized, so only adapters can be trained on it. Add --lora 16."
         )

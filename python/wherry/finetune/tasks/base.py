@@ -103,10 +103,9 @@ class Task(ABC):
         self, source: Source, dataset: Dataset, dtype: wherry.dtype | Literal["auto"]
     ) -> LanguageModel:
         """The model with the task's head, and parameters that are untouched."""
-        settings: dict[str, Any] = {
-            "dropout": self.options.dropout,
-            "quantize": self.options.quantize,
-        }
+        settings: dict[str, Any] = {"dropout": self.options.dropout}
+        if self.options.quantize:
+            settings["quantize"] = self.options.quantize
         return outline(
             source, dtype=dtype, head=self.head, labels=dataset.labels or None, **settings
         )
