@@ -5,6 +5,7 @@ import gguf
 import numpy as np
 import pytest
 import torch
+from support.folders import ollama_prompt
 from support.llama_cpp import llama_cpp_logits, llama_cpp_text, needs_llama_cpp
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
@@ -119,3 +120,48 @@ def test_llama_cpp_continues_a_text_as_wherry_does(model_folder, tmp_path):
     path, _ = export_gguf(folder, tmp_path / "m.gguf")
     ours = generate(from_pretrained(folder), Tokenizer(folder), TEXT, max_tokens=12, raw=True)
     assert llama_cpp_text(path, TEXT, 12) == "".join(ours)
+
+
+def test_the_stop_token_of_the_template_is_written_and_a_spare_token_is_not(model_folder, tmp_path):
+    rows = Tokenizer(model_folder("qwen2")).vocab_size
+    folder = shutil.copytree(model_folder("qwen2", vocab_size=rows), tmp_path / "model")
+    tokenizer = AutoTokenizer.from_pretrained(folder, eos_token="<|endoftext|>")
+    tokenizer.add_special_tokens({"pad_token": "<pad>"})
+    tokenizer.save_pretrained(folder)
+    (folder / "generation_config.json").write_text(json.dumps({"eos_token_id": [1, 2, 3]}))
+    path, modelfile = export_gguf(folder, tmp_path / "m.gguf")
+    fields = gguf.GGUFReader(path).fields
+    ids = {name[15:-9]: f.contents() for name, f in fields.items() if name.endswith("_token_id")}
+    assert len(fields["tokenizer.ggml.tokens"].data) == rows == tokenizer.pad_token_id
+    assert "padding" not in ids
+    assert tokenizer.decode([ids["eos"], ids["eot"]]) == "<|endoftext|><|im_end|>"
+    assert 'PARAMETER stop "<|im_end|>"\n' in modelfile.read_text()
+
+
+SYSTEM = 'Route it\'s "text" {{ to }} {% one %}\n\\n of: café, 日本.'
+HISTORY = [
+    {"role": role, "content": text}
+    for role, text in (("user", "Hello."), ("assistant", "Welcome."), ("user", "Where?"))
+]
+
+
+@pytest.mark.parametrize("name", ["qwen2", "tinyllama"])
+def test_a_default_system_prompt_reaches_transformers_and_the_modelfile(
+    model_folder, tmp_path, name
+):
+    folder = shutil.copytree(model_folder(name), tmp_path / "model")
+    before, tokenizer = Tokenizer(folder), Tokenizer(folder)
+    for text in ("An earlier one.", SYSTEM):
+        tokenizer.adopt_default_system(text)
+    tokenizer.save(folder)
+    theirs = AutoTokenizer.from_pretrained(folder)
+    _, modelfile = export_gguf(folder, tmp_path / "m.gguf")
+    assert f'SYSTEM """{SYSTEM}"""' in modelfile.read_text()
+    default, other = ({"role": "system", "content": text} for text in (SYSTEM, "Another."))
+    for chat in (HISTORY, HISTORY[1:]):
+        for given, meant in ((chat, [default, *chat]), ([other, *chat], [other, *chat])):
+            expected = before.render(meant, prompt=True)
+            assert Tokenizer(folder).render(given, prompt=True) == expected
+            options = {"add_generation_prompt": True, "tokenize": False}
+            assert theirs.apply_chat_template(given, **options) == expected
+            assert ollama_prompt(modelfile, given) == expected

@@ -5,6 +5,6 @@ import importlib.util
 if importlib.util.find_spec("gguf") is None:
     raise ImportError("writing GGUF needs wherry's `gguf` extra: pip install gguf")
 
-from wherry.export.writer import export_gguf
+from wherry.export.writer import Exported, export, export_gguf
 
-__all__ = ["export_gguf"]
+__all__ = ["Exported", "export", "export_gguf"]

@@ -4,7 +4,7 @@ The Jinja template is run on marks, which shows the text that it puts between tu
 system, user and assistant turns; it does not cover tools.
 """
 
-import json
+from pathlib import Path
 
 from wherry.generation.sampling import Sampling
 from wherry.models.system_prompt import default_system
@@ -14,6 +14,7 @@ from wherry.tokenizer.tokenizer import MARK, Tokenizer
 HEADER = "# Written by wherry export.\n"
 
 _MAX_CONTEXT = 4096
+_ESCAPES = {ord(character): f"\\x{ord(character):02x}" for character in '{}"\\\r\n'}
 _TURNS = """{{- $previous := "" }}
 {{- range $i, $m := .Messages }}
 {{- $last := eq (len (slice $.Messages $i)) 1 }}
@@ -45,8 +46,7 @@ def _literal(text: str) -> str:
     """Text in a Go template, in a Modelfile's triple quotes."""
     if not any(character in text for character in '{"\r'):
         return text
-    escaped = json.dumps(text, ensure_ascii=False)[1:-1]
-    return '{{ "' + escaped.replace('\\"', "\\x22") + '" }}'
+    return '{{ "' + text.translate(_ESCAPES) + '" }}'
 
 
 def _go_template(tokenizer: Tokenizer) -> str:
@@ -73,9 +73,17 @@ def _go_template(tokenizer: Tokenizer) -> str:
     }
 
 
-def modelfile_text(tokenizer: Tokenizer, gguf_name: str, context: int) -> str:
-    if not gguf_name.isprintable() or '"' in gguf_name:
-        raise ValueError(f"a Modelfile cannot name {gguf_name!r}: choose a name without quotes")
+def _path(path: Path) -> str:
+    text = str(path) if path.is_absolute() else f"./{path}"
+    if not text.isprintable() or '"' in text:
+        raise ValueError(f"a Modelfile cannot name {text!r}: choose a name without quotes")
+    return f'"{text}"' if " " in text else text
+
+
+def modelfile_text(
+    tokenizer: Tokenizer, gguf_name: str, context: int, base: str | Path | None = None
+) -> str:
+    """With a `base`, which is a file or the name of a model in Ollama, the file is an adapter."""
     sampling = Sampling.of(tokenizer.settings.generation)
     stops = (tokenizer.decode([i]) for i in sorted(tokenizer.stop_ids) if i >= 0)
     parameters = [
@@ -91,8 +99,10 @@ def modelfile_text(tokenizer: Tokenizer, gguf_name: str, context: int) -> str:
         ("top_p", sampling.top_p),
         ("repeat_penalty", sampling.repetition_penalty),
     ]
-    source = f'"./{gguf_name}"' if " " in gguf_name else f"./{gguf_name}"
-    lines = [f"FROM {source}", f'TEMPLATE """{_go_template(tokenizer)}"""']
+    file = _path(Path(gguf_name))
+    lines = [f"FROM {_path(base) if isinstance(base, Path) else base or file}"]
+    lines += [] if base is None else [f"ADAPTER {file}"]
+    lines.append(f'TEMPLATE """{_go_template(tokenizer)}"""')
     # The template has it too, but Ollama renders some architectures' chats by its own rules.
     system = default_system(tokenizer.template or "")
     if system is not None and not ('"""' in system or system.endswith('"') or "\r" in system):

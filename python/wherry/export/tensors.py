@@ -1,65 +1,91 @@
-"""A model's weights with llama.cpp's names, layouts and dtypes."""
+"""A model's weights with llama.cpp's names, layouts and types, with any adapter added in."""
 
 import dataclasses
 import functools
-import math
-from collections.abc import Callable, Iterable, Iterator
-from typing import IO
+from collections.abc import Iterator, Mapping
 
-import gguf
+from gguf import GGMLQuantizationType as Type
 
 import wherry
 from wherry import Tensor
+from wherry._io.tensor_file import row_spans
+from wherry.export.adapter import Update
+from wherry.export.file import Outgoing, bits, decode, encode
+from wherry.export.rounding import Survival
 from wherry.models import ModelConfig, Weights
-from wherry.models.gguf.names import places
+from wherry.models.gguf.names import Place, places
 from wherry.models.gguf.weights import GgufWeights
-from wherry.models.gguf_form.description import Layout
+from wherry.models.gguf_form.packed import FLOAT_TYPES
 
-_KINDS = {
-    wherry.float32: gguf.GGMLQuantizationType.F32,
-    wherry.float16: gguf.GGMLQuantizationType.F16,
-    wherry.bfloat16: gguf.GGMLQuantizationType.BF16,
-}
+QUANTIZATIONS = {"q8_0": Type.Q8_0, "q4_0": Type.Q4_0}
+
+_BY_DTYPE = {dtype: Type(number) for number, dtype in FLOAT_TYPES.items()}
+_BLOCK = 32
 
 
 @dataclasses.dataclass(frozen=True)
-class Outgoing:
-    """A tensor that is read while it is written. `gguf` needs only `nbytes` and `tofile` of it."""
+class Stored:
+    """Open weights, and each parameter's name in them."""
 
-    name: str
-    shape: tuple[int, ...]
-    dtype: wherry.dtype
-    blocks: Callable[[], Iterable[Tensor]]
+    weights: Weights | GgufWeights
+    names: Mapping[str, str]
 
-    @property
-    def kind(self) -> gguf.GGMLQuantizationType:
-        return _KINDS[self.dtype]
+    def type_of(self, name: str) -> Type:
+        if isinstance(self.weights, GgufWeights):
+            return Type(self.weights.type_of(self.names[name]))
+        return _BY_DTYPE.get(self.weights.entries[self.names[name]].dtype, Type.F32)
 
-    @property
-    def nbytes(self) -> int:
-        return math.prod(self.shape) * self.dtype.itemsize
+    def blocks(self, name: str, place: Place, update: Update | None = None) -> Iterator[Tensor]:
+        """The rows of the file's layout. One that is not plain takes the whole matrix."""
+        chunks = self.weights.chunks(self.names[name])
+        if update is not None:
+            spans = zip(row_spans(place.shape), chunks, strict=True)
+            chunks = (rows.float() + update.left[a:b] @ update.right for (a, b), rows in spans)
+        if place.layout.is_plain:
+            return chunks
+        return iter([place.layout.to_file(wherry.cat(list(chunks)))])
 
-    def tofile(self, file: IO[bytes]) -> None:
-        for block in self.blocks():
-            file.write(block.to(self.dtype).contiguous().view(-1).view(wherry.uint8).numpy().data)
 
-
-def _arranged(weights: Weights | GgufWeights, name: str, layout: Layout) -> Iterable[Tensor]:
-    return weights.chunks(name) if layout.is_plain else [layout.to_file(weights.read(name))]
+def _choose_type(place: Place, own: Type, changed: bool, wanted: Type | None) -> Type:
+    if len(place.shape) != 2 or place.layout.float32:
+        return Type.F32
+    if wanted is not None and place.layout.shape(place.shape)[1] % _BLOCK == 0:
+        return own if not changed and bits(own) <= bits(wanted) else wanted
+    # float16 has three more bits than bfloat16 to hold an update in.
+    return Type.F16 if changed and own != Type.F32 else own
 
 
 def outgoing_tensors(
-    config: ModelConfig, weights: Weights | GgufWeights, stored_names: dict[str, str]
+    config: ModelConfig,
+    stored: Stored,
+    updates: Mapping[str, Update],
+    quantize: str | None,
+    base: Stored | None,
+    survival: Survival,
 ) -> Iterator[Outgoing]:
-    """`stored_names` gives each parameter's name in the files. A tied head is not among them."""
+    """As the tensors are written, `survival` learns how each differs from that of `base`."""
+
+    def encoded(name: str, place: Place, kind: Type) -> Iterator[Tensor]:
+        weights, own = stored.weights, stored.names[name]
+        untouched = name not in updates and kind == stored.type_of(name)
+        if isinstance(weights, GgufWeights) and untouched and kind not in FLOAT_TYPES:
+            yield from (wherry.frombuffer(data, dtype=wherry.uint8) for data in weights.raw(own))
+            return
+        compared = base is not None and len(place.shape) == 2
+        compared = compared and (base is not stored or name in updates)
+        before = base.blocks(name, place) if base is not None and compared else None
+        for rows in stored.blocks(name, place, updates.get(name)):
+            result = encode(rows, kind)
+            if kind != Type.F32 and not decode(result, kind).isfinite().all():
+                raise FloatingPointError(f"{name} is not finite in {kind.name}")
+            if before is not None:
+                survival.add(next(before), rows, decode(result, kind))
+            yield result
+
+    head = "token_embd.weight" if config.tied else "output.weight"
     for name, place in places(config).items():
-        stored, layout = stored_names[name], place.layout
-        dtype = weights.entries[stored].dtype
-        narrow = len(place.shape) == 2 and not layout.float32 and dtype in _KINDS
-        blocks = functools.partial(_arranged, weights, stored, layout)
-        shape = layout.shape(place.shape)
-        yield Outgoing(place.name, shape, dtype if narrow else wherry.float32, blocks)
-
-
-def table(name: str, values: list[float]) -> Outgoing:
-    return Outgoing(name, (len(values),), wherry.float32, lambda: [wherry.tensor(values)])
+        # The head loses most from four bits. Loading with `quantize` spares it too.
+        wanted = quantize and QUANTIZATIONS["q8_0" if place.name == head else quantize]
+        kind = _choose_type(place, stored.type_of(name), name in updates, wanted or None)
+        blocks = functools.partial(encoded, name, place, kind)
+        yield Outgoing(place.name, place.layout.shape(place.shape), kind, blocks)

@@ -34,7 +34,7 @@ _HUB_FILES = (
     "wherry_adapter.json",
 )
 _USUAL_QUANTIZATION = "Q4_K_M"
-_GGUF_NAME = re.compile(r"(?:.*[-./])??((?:[A-Z]{0,2}Q\d\w*|B?F(?:P)?\d+))(?:-\d+-of-\d+)?\.GGUF")
+_GGUF_NAME = re.compile(r"(?:.*[-./_])?([IT]?Q\d\w*|B?FP?\d+)(?:-\d+-OF-\d+)?\.GGUF")
 
 
 def _looks_like_a_path(name: str) -> bool:

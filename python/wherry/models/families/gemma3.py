@@ -14,9 +14,20 @@ from wherry.models.config import ModelConfig
 from wherry.models.context import Context
 from wherry.models.decoder import FULL, SLIDING, Decoder, DecoderModel, Part, norm
 from wherry.models.family import Family, TokenizerRules
+from wherry.models.gguf_form.decoders import (
+    TANH_GELU,
+    decoder_metadata,
+    decoder_settings,
+    for_each_layer,
+    period_of,
+    refuse_biases,
+)
+from wherry.models.gguf_form.description import Gguf, Layout, Metadata, Shapes, refuse
 from wherry.models.layers import ACTIVATIONS
 from wherry.models.rope import Rope, read_layer_rope
 from wherry.models.settings import Settings
+
+PATTERN = "attention.sliding_window_pattern"
 
 
 def read_gemma(
@@ -99,6 +110,75 @@ def split_text(backend: Any, config: Mapping[str, Any], byte_level: bool) -> Non
         backend.pre_tokenizer = pre_tokenizers.Split(" ", "merged_with_previous")
 
 
+def gemma_metadata(config: ModelConfig, own_kinds: tuple[str, ...] = ()) -> Metadata:
+    """The keys that Gemma 3 and 4 share."""
+    refuse_biases(config)
+    metadata = decoder_metadata(config, TANH_GELU, own_kinds=own_kinds, has_windows=True)
+    local = next((own for own in config.per_layer if own.window), None)
+    metadata["attention.sliding_window"] = local.window if local else config.context
+    if local is not None and local.rope is not None:
+        refuse(config, {"the RoPE scaling of its windows": local.rope.kind != "default"})
+        metadata["rope.freq_base_swa"] = local.rope.theta
+    return metadata | {"final_logit_softcapping": config.logit_cap or 0.0}
+
+
+def gemma_settings(header: Settings, shapes: Shapes, slides: list[Any]) -> dict[str, Any]:
+    # Ollama's converter has names of its own for the two frequencies.
+    settings = decoder_settings(header, shapes, theta=header.number("rope.global.freq_base", 1e6))
+    local = header.number("rope.freq_base_swa", header.number("rope.local.freq_base", 1e4))
+    ropes = {FULL: settings["rope_parameters"], SLIDING: {"rope_type": "default"}}
+    ropes[SLIDING]["rope_theta"] = local
+    window = header.count("attention.sliding_window", 0, 1 << 30, least=0)
+    return settings | {
+        "rope_parameters": ropes,
+        "sliding_window": window or settings["max_position_embeddings"],
+        "layer_types": [SLIDING if flag and window else FULL for flag in slides],
+        "final_logit_softcapping": header.get("final_logit_softcapping") or None,
+    }
+
+
+def _fixed_scalar(layers: int, width: int, heads: int, head_dim: int) -> int:
+    """llama.cpp has no key for query_pre_attn_scalar, and knows the 27B model by its layers."""
+    return width // heads if layers == 62 else head_dim
+
+
+def to_gguf(config: ModelConfig) -> Metadata:
+    metadata = gemma_metadata(config)
+    period = period_of([own.window is None for own in config.per_layer])
+    refuse(config, {"its order of layer types": period is None})
+    usual = [index % 6 != 5 for index in range(config.layers)]
+    if usual != [own.window is not None for own in config.per_layer]:
+        metadata[PATTERN] = period
+    return metadata
+
+
+def from_gguf(header: Settings, shapes: Shapes) -> dict[str, Any]:
+    slides = for_each_layer(header, PATTERN, 6)
+    if type(period := slides[0]) is int and not isinstance(header.get(PATTERN), list):
+        slides = [period < 1 or (index + 1) % period for index in range(len(slides))]
+    settings = gemma_settings(header, shapes, slides)
+    if header.get("rope.freq_base") is None:
+        # Ollama's files of the first releases lack the larger ones' scaling, and have a false cap.
+        settings["final_logit_softcapping"] = None
+        if len(slides) in (34, 48, 62):
+            settings["rope_parameters"][FULL] |= {"rope_type": "linear", "factor": 8.0}
+    sizes = (settings[key] for key in ("hidden_size", "num_attention_heads", "head_dim"))
+    scalar = _fixed_scalar(len(slides), *sizes)
+    return settings | {"model_type": "gemma3_text", "query_pre_attn_scalar": scalar}
+
+
+def gguf_layout(config: ModelConfig, name: str) -> Layout:
+    """A norm's gain is stored whole, and the queries' makes up for llama.cpp's fixed scale."""
+    if not name.endswith("norm.weight"):
+        return Layout()
+    ratio = 1.0
+    if name.endswith("attn_q_norm.weight") and config.attention_scale:
+        scalar = _fixed_scalar(config.layers, config.width, config.heads, config.head_dim)
+        ratio = config.attention_scale * scalar**0.5
+    return Layout(values=(lambda w: (w + 1) * ratio, lambda gain: gain / ratio - 1))
+
+
+GGUF = Gguf("gemma3", to_gguf, from_gguf, gguf_layout, adapters_in_ollama=False)
 _TOKENS = {f"{name}_token": f"<{name}>" for name in ("bos", "eos", "unk", "pad", "mask")}
 
 FAMILY = Family(
@@ -110,4 +190,5 @@ FAMILY = Family(
     partial(DecoderModel, body=partial(Decoder, block=Block)),
     aliases=("gemma3_text",),
     tokenizer=TokenizerRules("GemmaTokenizer", "default", _TOKENS, split_text),
+    gguf=GGUF,
 )

@@ -14,11 +14,14 @@ from wherry.models.context import Context
 from wherry.models.decoder import FULL, SLIDING, Decoder, DecoderModel, norm, split_heads
 from wherry.models.families import gemma3
 from wherry.models.family import Family
+from wherry.models.gguf_form.decoders import ROPE_DIVISORS, for_each_layer
+from wherry.models.gguf_form.description import Gguf, Metadata, Shapes, refuse
 from wherry.models.layers import Projection, Table, gated
-from wherry.models.rope import KINDS, PARTIAL, read_layer_rope
+from wherry.models.rope import KINDS, PARTIAL, Rope, read_layer_rope
 from wherry.models.settings import Settings
 
 _USUAL_ROPE = {FULL: {"rope_type": "proportional", PARTIAL: 0.25}}
+_STILL = 1e30
 _SHARED = re.compile(r"layers\.(\d+)\.self_attn\.[kv]_(proj|norm)\.\w+")
 
 
@@ -163,9 +166,84 @@ class Gemma4(DecoderModel):
         return found is not None and int(found[1]) in shared
 
 
+def to_gguf(config: ModelConfig) -> Metadata:
+    layers, rope = config.per_layer, config.rope
+    full, local = layers[-1], next((own for own in layers if own.window), layers[-1])
+    owners = sum(own.keys_from is None for own in layers)
+    sources = (own.keys_from in (None, owners - (2 if own.window else 1)) for own in layers)
+    sizes = (own.head_dim == (local if own.window else full).head_dim for own in layers)
+    ignored = {
+        "its choice of layers to share keys from": not all(sources),
+        "the head_dim of some layers": not all(sizes),
+        "its vocab_size_per_layer_input": config.extra["per_layer_width"]
+        and config.extra["per_layer_rows"],
+    }
+    refuse(config, ignored)
+    assert rope is not None
+    plain, own = (each.frequencies(full.head_dim) for each in (Rope(rope.theta), rope))
+    # Channels that do not turn get a frequency of next to nothing.
+    divisors = [a / b if b else _STILL for a, b in zip(plain, own, strict=True)]
+    metadata = gemma3.gemma_metadata(config, ("proportional",))
+    for ending, kind in (("", full), ("_swa", local)):
+        keys = ("attention.key_length", "attention.value_length", "rope.dimension_count")
+        metadata |= {key + ending: kind.head_dim for key in keys}
+    return metadata | {
+        ROPE_DIVISORS: divisors if rope.kind == "proportional" else [1.0] * len(plain),
+        gemma3.PATTERN: [layer.window is not None for layer in layers],
+        "feed_forward_length": [layer.inner for layer in layers],
+        "attention.head_count_kv": [layer.kv_heads for layer in layers],
+        "attention.shared_kv_layers": config.layers - owners,
+        "embedding_length_per_layer_input": config.extra["per_layer_width"],
+    }
+
+
+def from_gguf(header: Settings, shapes: Shapes) -> dict[str, Any]:
+    header.defaults(final_logit_softcapping=30.0)
+    slides = for_each_layer(header, gemma3.PATTERN)
+    settings = gemma3.gemma_settings(header, shapes, slides)
+    wide, rope = settings["head_dim"], settings["rope_parameters"][FULL]
+    divisors = header.get(ROPE_DIVISORS) or [1.0] * (wide // 8)
+    turned = [divisor for divisor in divisors if divisor < _STILL / 2]
+    if not turned or any(abs(d - turned[0]) > 1e-5 * d for d in divisors[: len(turned)]):
+        header.unsupported(ROPE_DIVISORS, "it knows one factor for the channels that turn")
+    if rope["rope_type"] == "default":
+        rope |= {"rope_type": "proportional", PARTIAL: 2 * len(turned) / wide, "factor": turned[0]}
+    inner = for_each_layer(header, "feed_forward_length")
+    kv_heads = for_each_layer(header, "attention.head_count_kv")
+    first_full = next((index for index, flag in enumerate(slides) if not flag), 0)
+    return settings | {
+        "model_type": "gemma4_text",
+        "head_dim": header.count("attention.key_length_swa", wide),
+        "global_head_dim": wide,
+        "num_key_value_heads": kv_heads[slides.index(True) if True in slides else 0],
+        "num_global_key_value_heads": kv_heads[-1],
+        "attention_k_eq_v": f"blk.{first_full}.attn_v.weight" not in shapes,
+        "intermediate_size": inner[0],
+        "use_double_wide_mlp": inner[-1] != inner[0],
+        "num_kv_shared_layers": header.get("attention.shared_kv_layers", 0),
+        "hidden_size_per_layer_input": header.get("embedding_length_per_layer_input", 0),
+        "vocab_size_per_layer_input": settings["vocab_size"],
+    }
+
+
+def _unused_in_gguf(config: ModelConfig, name: str) -> bool:
+    shared = (i for i, own in enumerate(config.per_layer) if own.keys_from is not None)
+    return name.startswith(tuple(f"blk.{i}.attn_{kind}" for i in shared for kind in "kv"))
+
+
+GGUF = Gguf(
+    "gemma4",
+    to_gguf,
+    from_gguf,
+    renames={"layer_scalar": "layer_scalar.weight"},
+    tokenizer="gemma4",
+    adapters_in_ollama=False,
+    unused=_unused_in_gguf,
+)
 FAMILY = Family(
     ("Gemma4ForCausalLM", "Gemma4ForConditionalGeneration", "Gemma4TextModel", "Gemma4Model"),
     read,
     Gemma4,
     aliases=("gemma4_text",),
+    gguf=GGUF,
 )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import wherry
 import wherry.nn.functional as F
@@ -12,6 +13,13 @@ from wherry.models.config import ModelConfig
 from wherry.models.context import Context
 from wherry.models.decoder import FULL, Decoder, DecoderModel, norm, read_decoder, split_heads
 from wherry.models.family import Family
+from wherry.models.gguf_form.decoders import (
+    decoder_metadata,
+    decoder_settings,
+    for_each_layer,
+    refuse_odd_heads,
+)
+from wherry.models.gguf_form.description import Gguf, Layout, Metadata, Shapes, refuse
 from wherry.models.layers import Convolution, Projection
 from wherry.models.rope import read_rope
 from wherry.models.settings import Settings
@@ -131,6 +139,33 @@ class Block(nn.Module):
         return result
 
 
+def to_gguf(config: ModelConfig) -> Metadata:
+    refuse(config, {"its conv_bias": config.extra["conv_bias"]})
+    refuse_odd_heads(config)
+    return decoder_metadata(config) | {
+        "attention.head_count_kv": [own.kv_heads * own.attends for own in config.per_layer],
+        "shortconv.l_cache": config.extra["taps"],
+    }
+
+
+def from_gguf(header: Settings, shapes: Shapes) -> dict[str, Any]:
+    settings = decoder_settings(header, shapes)
+    kv_heads = for_each_layer(header, "attention.head_count_kv")
+    settings["norm_eps"] = settings.pop("rms_norm_eps")
+    return settings | {
+        "layer_types": [FULL if count else CONV for count in kv_heads],
+        "block_auto_adjust_ff_dim": False,
+        "conv_L_cache": header.count("shortconv.l_cache", 0),
+    }
+
+
+def gguf_layout(config: ModelConfig, name: str) -> Layout:
+    return Layout(squeezed=name.endswith("shortconv.conv.weight"))
+
+
+GGUF = Gguf("lfm2", to_gguf, from_gguf, gguf_layout, adapters_in_ollama=False)
 _BODY = partial(Decoder, block=Block, norm_name="embedding_norm")
 
-FAMILY = Family(("Lfm2ForCausalLM", "Lfm2Model"), read, partial(DecoderModel, body=_BODY))
+FAMILY = Family(
+    ("Lfm2ForCausalLM", "Lfm2Model"), read, partial(DecoderModel, body=_BODY), gguf=GGUF
+)

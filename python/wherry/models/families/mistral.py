@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from wherry.models.config import ModelConfig
 from wherry.models.decoder import DecoderModel, read_decoder, read_window
+from wherry.models.families import llama
 from wherry.models.family import AS_SAVED, Family
+from wherry.models.gguf_form.decoders import interleaved
+from wherry.models.gguf_form.description import Gguf
 from wherry.models.settings import Settings
 
 
@@ -14,9 +17,12 @@ def read(settings: Settings) -> ModelConfig:
     return config.with_layers(window=[read_window(settings)] * config.layers)
 
 
+# To llama.cpp it is a Llama, and it is read back as one.
+GGUF = Gguf("llama", llama.to_gguf, None, interleaved)
 FAMILY = Family(
     ("MistralForCausalLM", "MistralModel", "MistralForSequenceClassification"),
     read,
     DecoderModel,
     tokenizer=AS_SAVED,
+    gguf=GGUF,
 )

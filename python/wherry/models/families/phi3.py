@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import wherry
 from wherry import Tensor, nn
@@ -11,9 +12,18 @@ from wherry.models.config import ModelConfig
 from wherry.models.context import Context
 from wherry.models.decoder import Block, Decoder, DecoderModel, read_decoder, read_window
 from wherry.models.family import AS_SAVED, Family
+from wherry.models.gguf_form.decoders import (
+    decoder_metadata,
+    decoder_settings,
+    refuse_odd_heads,
+    turned_share,
+)
+from wherry.models.gguf_form.description import Gguf, Metadata, Shapes
 from wherry.models.layers import Projection, gated
-from wherry.models.rope import ORIGINAL, Rope, read_rope
+from wherry.models.rope import ORIGINAL, PARTIAL, Rope, read_rope
 from wherry.models.settings import Settings
+
+_LENGTHS = ("short", "long")
 
 
 def _read_rope(settings: Settings, context: int) -> Rope:
@@ -57,6 +67,31 @@ class MLP(nn.Module):
         return result
 
 
+def to_gguf(config: ModelConfig) -> Metadata:
+    refuse_odd_heads(config)
+    # llama.cpp has switched Phi's window off.
+    metadata = decoder_metadata(config, own_kinds=("longrope",)) | {"attention.sliding_window": 0}
+    if (rope := config.rope) is not None and rope.long_after is not None:
+        metadata["rope.scaling.original_context_length"] = rope.long_after
+        metadata["rope.scaling.attn_factor"] = rope.amplitude
+        metadata |= {f"rope_factors_{n}.weight": rope.scaling[f"{n}_factor"] for n in _LENGTHS}
+    return metadata
+
+
+def from_gguf(header: Settings, shapes: Shapes) -> dict[str, Any]:
+    settings = decoder_settings(header, shapes, whole_heads=False)
+    context, head_dim = settings["max_position_embeddings"], settings["head_dim"]
+    settings[ORIGINAL] = header.count("rope.scaling.original_context_length", context, 1 << 30)
+    rope = settings["rope_parameters"]
+    rope[PARTIAL] = turned_share(header, head_dim)
+    if header.get("rope_factors_long.weight"):
+        rope |= {f"{n}_factor": header.get(f"rope_factors_{n}.weight") for n in _LENGTHS}
+        rope["rope_type"] = "longrope"
+        rope["attention_factor"] = header.number("rope.scaling.attn_factor", 1.0)
+    return settings
+
+
+GGUF = Gguf("phi3", to_gguf, from_gguf)
 _BODY = partial(Decoder, block=partial(Block, attention=Attention, mlp=MLP))
 
 FAMILY = Family(
@@ -64,4 +99,5 @@ FAMILY = Family(
     read,
     partial(DecoderModel, body=_BODY),
     tokenizer=AS_SAVED,
+    gguf=GGUF,
 )

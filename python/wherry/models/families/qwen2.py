@@ -10,8 +10,8 @@ from typing import Any
 from wherry.models.config import ModelConfig
 from wherry.models.decoder import DecoderModel, read_decoder
 from wherry.models.family import Family, TokenizerRules
-from wherry.models.gguf_form.decoders import decoder_metadata, decoder_settings
-from wherry.models.gguf_form.description import Gguf, Metadata, refuse
+from wherry.models.gguf_form.decoders import decoder_metadata, decoder_settings, refuse_odd_heads
+from wherry.models.gguf_form.description import Gguf, Metadata
 from wherry.models.settings import Settings
 
 SPLIT = (
@@ -56,7 +56,7 @@ def split_text(pattern: str, backend: Any, config: Mapping[str, Any], byte_level
 
 
 def to_gguf(config: ModelConfig) -> Metadata:
-    refuse(config, {"its head_dim": config.head_dim * config.heads != config.width})
+    refuse_odd_heads(config)
     return decoder_metadata(config)
 
 

@@ -8,8 +8,8 @@ from wherry.models.config import ModelConfig
 from wherry.models.decoder import DecoderModel
 from wherry.models.families.qwen2 import TOKENIZER, read_qwen
 from wherry.models.family import Family
-from wherry.models.gguf_form.decoders import decoder_metadata, decoder_settings
-from wherry.models.gguf_form.description import Gguf, Metadata, refuse
+from wherry.models.gguf_form.decoders import decoder_metadata, decoder_settings, refuse_biases
+from wherry.models.gguf_form.description import Gguf, Metadata
 from wherry.models.settings import Settings
 
 
@@ -19,7 +19,7 @@ def read(settings: Settings) -> ModelConfig:
 
 
 def to_gguf(config: ModelConfig) -> Metadata:
-    refuse(config, {"its attention biases": config.qkv_bias})
+    refuse_biases(config)
     return decoder_metadata(config)
 
 
@@ -28,5 +28,5 @@ FAMILY = Family(
     read,
     DecoderModel,
     tokenizer=replace(TOKENIZER, applies="default"),
-    gguf=Gguf("qwen3", to_gguf, decoder_settings),
+    gguf=Gguf("qwen3", to_gguf, decoder_settings, adapters_in_ollama=False),
 )

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import wherry
 import wherry.nn.functional as F
@@ -14,8 +16,16 @@ from wherry.models.context import Context
 from wherry.models.decoder import FULL, MLP, Decoder, DecoderModel, norm, split_heads
 from wherry.models.families import qwen2
 from wherry.models.family import Family
+from wherry.models.gguf_form.decoders import (
+    decoder_metadata,
+    decoder_settings,
+    period_of,
+    refuse_biases,
+    turned_share,
+)
+from wherry.models.gguf_form.description import Gguf, Layout, Metadata, Shapes, refuse
 from wherry.models.layers import ACTIVATIONS, Convolution, Norm, Projection, blank
-from wherry.models.rope import read_rope
+from wherry.models.rope import PARTIAL, read_rope
 from wherry.models.settings import Settings
 
 LINEAR = "linear_attention"
@@ -129,6 +139,84 @@ class Qwen35(DecoderModel):
         super().__init__(config, dtype, partial(Decoder, block=Block))
 
 
+def to_gguf(config: ModelConfig) -> Metadata:
+    refuse_biases(config)
+    period, extra = period_of([own.attends for own in config.per_layer]), config.extra
+    ignored = {
+        "its order of layer types": period is None,
+        "its linear_value_head_dim": extra["value_dim"] != extra["key_dim"],
+    }
+    refuse(config, ignored)
+    metadata = decoder_metadata(config)
+    pairs = metadata["rope.dimension_count"] // 2
+    return metadata | {
+        # Pairs of channels go to an image's three axes in turn. A text has one position for all.
+        "rope.dimension_sections": [(pairs + 2) // 3, (pairs + 1) // 3, pairs // 3, 0],
+        "full_attention_interval": period,
+        "ssm.conv_kernel": extra["taps"],
+        "ssm.state_size": extra["key_dim"],
+        "ssm.group_count": extra["key_heads"],
+        "ssm.time_step_rank": extra["value_heads"],
+        "ssm.inner_size": extra["value_heads"] * extra["value_dim"],
+    }
+
+
+def from_gguf(header: Settings, shapes: Shapes) -> dict[str, Any]:
+    if not header.flag("ssm.v_head_reordered", True):
+        header.unsupported("ssm.v_head_reordered", "it knows llama.cpp's order of heads")
+    settings = decoder_settings(header, shapes, whole_heads=False)
+    settings["rope_parameters"][PARTIAL] = turned_share(header, settings["head_dim"])
+    layers = settings["num_hidden_layers"] - header.count("nextn_predict_layers", 0, least=0)
+    heads = header.count("ssm.time_step_rank", 0)
+    return settings | {
+        "model_type": "qwen3_5_text",
+        "num_hidden_layers": layers,
+        "layer_types": [LINEAR if f"blk.{i}.ssm_a" in shapes else FULL for i in range(layers)],
+        "linear_conv_kernel_dim": header.count("ssm.conv_kernel", 0),
+        "linear_key_head_dim": header.count("ssm.state_size", 0),
+        "linear_num_key_heads": header.count("ssm.group_count", 0),
+        "linear_num_value_heads": heads,
+        "linear_value_head_dim": header.count("ssm.inner_size", 0) // heads,
+    }
+
+
+def gguf_layout(config: ModelConfig, name: str) -> Layout:
+    """The value heads of one key head lie together here; llama.cpp deals them out in turn."""
+    key_heads, heads = config.extra["key_heads"], config.extra["value_heads"]
+    kind, width = name.split(".")[2 if name.startswith("blk.") else 0], config.extra["value_dim"]
+
+    def dealt(size: int, start: int = 0) -> list[int] | None:
+        order = (i % key_heads * (heads // key_heads) + i // key_heads for i in range(heads))
+        rows = [*range(start), *(start + head * size + i for head in order for i in range(size))]
+        return None if heads == key_heads else rows
+
+    if kind.endswith("norm") and kind != "ssm_norm":
+        return Layout(values=(lambda weight: weight + 1, lambda gain: gain - 1))
+    if kind == "ssm_a":
+        return Layout(rows=dealt(1), values=(lambda log: -log.exp(), lambda a: (-a).log()))
+    if kind in ("attn_qkv", "ssm_conv1d"):
+        rows = dealt(width, 2 * key_heads * config.extra["key_dim"])
+        return Layout(rows=rows, squeezed=kind == "ssm_conv1d")
+    if kind == "ssm_out":
+        return Layout(columns=dealt(width))
+    sizes = {"attn_gate": width, "ssm_alpha": 1, "ssm_beta": 1, "ssm_dt": 1}
+    return Layout(rows=dealt(sizes[kind]) if kind in sizes else None)
+
+
+def _guesses_ahead(config: ModelConfig, name: str) -> bool:
+    found = re.match(r"blk\.(\d+)\.", name)
+    return found is not None and int(found[1]) >= config.layers
+
+
+GGUF = Gguf(
+    "qwen35",
+    to_gguf,
+    from_gguf,
+    gguf_layout,
+    renames={"dt_bias": "dt_proj.bias"},
+    adapters_in_ollama=False,
+    unused=_guesses_ahead,
+)
 FAMILY = Family(
     (
         *("Qwen3_5ForCausalLM", "Qwen3_5ForConditionalGeneration"),
@@ -141,4 +229,5 @@ FAMILY = Family(
     tokenizer=replace(
         qwen2.TOKENIZER, name="Qwen3_5Tokenizer", adjust=partial(qwen2.split_text, SPLIT)
     ),
+    gguf=GGUF,
 )

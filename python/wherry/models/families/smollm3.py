@@ -8,6 +8,13 @@ from wherry.models.config import ModelConfig
 from wherry.models.decoder import FULL, SLIDING, DecoderModel, read_decoder, read_window
 from wherry.models.families.llama import read_biases
 from wherry.models.family import Family
+from wherry.models.gguf_form.decoders import (
+    decoder_metadata,
+    decoder_settings,
+    interleaved,
+    refuse_biases,
+)
+from wherry.models.gguf_form.description import Gguf, Metadata, refuse
 from wherry.models.rope import read_rope
 from wherry.models.settings import Settings
 
@@ -44,6 +51,18 @@ def read(settings: Settings) -> ModelConfig:
     )
 
 
+def to_gguf(config: ModelConfig) -> Metadata:
+    unturned = [own.rope is None for own in config.per_layer]
+    fourth = [index % 4 == 3 for index in range(config.layers)]
+    refuse(config, {"its choice of layers without rotation": unturned != fourth})
+    refuse_biases(config)
+    return decoder_metadata(config)
+
+
+GGUF = Gguf("smollm3", to_gguf, decoder_settings, interleaved)
 FAMILY = Family(
-    ("SmolLM3ForCausalLM", "SmolLM3Model", "SmolLM3ForSequenceClassification"), read, DecoderModel
+    ("SmolLM3ForCausalLM", "SmolLM3Model", "SmolLM3ForSequenceClassification"),
+    read,
+    DecoderModel,
+    gguf=GGUF,
 )

@@ -85,7 +85,9 @@ def _match(
 ) -> dict[str, tuple[Place, Stored]]:
     found = {}
     for name, place in places(config).items():
-        stored, shape = tensors.pop(place.name, None), place.layout.shape(place.shape)
+        # Ollama's converter leaves the ending off some names.
+        stored = tensors.pop(place.name, None) or tensors.pop(place.name.rpartition(".")[0], None)
+        shape = place.layout.shape(place.shape)
         if stored is None:
             raise ValueError(f"{where} is damaged: it lacks {place.name}")
         if [n for n in stored.shape if n != 1] != [n for n in shape if n != 1]:

@@ -37,7 +37,10 @@ def places(config: ModelConfig) -> dict[str, Place]:
     description = description_of(config)
     names = gguf.get_tensor_name_map(_ARCHITECTURES[description.architecture], config.layers)
     found = {}
-    for name, parameter in FAMILIES[config.family].build(config, wherry.float32).named_parameters():
+    model = FAMILIES[config.family].build(config, wherry.float32)
+    for name, parameter in model.state_dict().items():
+        if config.tied and name == "lm_head.weight":
+            continue
         known = name
         for old, new in description.renames.items():
             known = known.replace(old, new)

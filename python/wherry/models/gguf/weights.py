@@ -69,6 +69,9 @@ class GgufWeights:
         fill(tensor, self.chunks(name))
         return tensor
 
+    def type_of(self, name: str) -> int:
+        return self._tensors[name][1].type
+
     def raw(self, name: str) -> Iterator[bytearray]:
         """The tensor's bytes, as the file has them."""
         stored = self._tensors[name][1]

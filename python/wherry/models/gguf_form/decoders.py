@@ -6,9 +6,9 @@ import math
 from collections.abc import Collection
 from typing import Any
 
-from wherry.models.config import ModelConfig
+from wherry.models.config import MAX_LAYERS, ModelConfig
 from wherry.models.gguf_form.description import Layout, Metadata, Shapes, refuse
-from wherry.models.rope import ORIGINAL, Rope
+from wherry.models.rope import ORIGINAL
 from wherry.models.settings import Settings
 
 SILU = ("silu", "swish")
@@ -35,17 +35,24 @@ def decoder_metadata(
     config: ModelConfig,
     activations: Collection[str] = SILU,
     *,
-    rope: Rope | None = None,
     own_kinds: Collection[str] = (),
+    has_windows: bool = False,
 ) -> Metadata:
-    """`own_kinds` are the kinds of RoPE scaling that the family writes itself."""
-    rope = rope or config.rope
+    """`own_kinds` are the kinds of RoPE scaling that the family writes itself.
+
+    Unless llama.cpp `has_windows` for the family, the context ends where a window would begin to
+    hide tokens.
+    """
+    rope = config.rope
     assert rope is not None
     metadata = size_metadata(config, activations) | {
         "attention.layer_norm_rms_epsilon": config.norm_eps,
         "rope.dimension_count": rope.channels(config.head_dim),
         "rope.freq_base": rope.theta,
     }
+    if not has_windows:
+        windows = (own.window for own in config.per_layer if own.window)
+        metadata["context_length"] = min([config.context, *windows])
     scaling = rope.scaling
     if rope.kind in ("linear", "yarn"):
         metadata |= {"rope.scaling.type": rope.kind, "rope.scaling.factor": scaling["factor"]}
@@ -59,26 +66,45 @@ def decoder_metadata(
     return metadata
 
 
-def largest(header: Settings, key: str, default: int = 0) -> int:
-    """A size that a file may give once, or for each layer."""
-    value = header.get(key)
-    if isinstance(value, list) and value and all(type(size) is int for size in value):
-        return int(max(value))
-    return header.count(key, default)
+def refuse_biases(config: ModelConfig) -> None:
+    refuse(config, {"its biases": config.qkv_bias or config.output_bias or config.mlp_bias})
+
+
+def refuse_odd_heads(config: ModelConfig) -> None:
+    refuse(config, {"its head_dim": config.head_dim * config.heads != config.width})
+
+
+def period_of(marked: list[bool]) -> int | None:
+    """The n for which every nth layer is marked, and no other."""
+    period = marked.index(True) + 1 if True in marked else len(marked) + 1
+    return period if marked == [(i + 1) % period == 0 for i in range(len(marked))] else None
+
+
+def for_each_layer(header: Settings, key: str, default: object = None) -> list[Any]:
+    """A setting that a file may give once, or for each layer."""
+    value, layers = header.get(key, default), header.count("block_count", 0, MAX_LAYERS)
+    values = value if isinstance(value, list) else [value] * layers
+    if len(values) != layers or not all(isinstance(item, int) for item in values):
+        header.invalid(key, f"a whole number, or one for each of the {layers} layers")
+    return values
+
+
+def largest(header: Settings, key: str, default: int | None = None) -> int:
+    return int(max(for_each_layer(header, key, default)))
 
 
 def size_settings(header: Settings, shapes: Shapes) -> dict[str, Any]:
     return {
         "vocab_size": shapes["token_embd.weight"][0],
         "max_position_embeddings": header.count("context_length", 0, 1 << 30),
-        "num_hidden_layers": header.count("block_count", 0),
+        "num_hidden_layers": header.count("block_count", 0, MAX_LAYERS),
         "hidden_size": header.count("embedding_length", 0),
         "num_attention_heads": largest(header, "attention.head_count"),
         "tie_word_embeddings": "output.weight" not in shapes,
     }
 
 
-def rope_settings(header: Settings, theta: float = 10000.0) -> dict[str, Any]:
+def rope_settings(header: Settings, theta: float) -> dict[str, Any]:
     rope: dict[str, Any] = {"rope_type": "default"}
     rope["rope_theta"] = header.number("rope.freq_base", theta)
     kind = header.choice("rope.scaling.type", "linear", ("none", "linear", "yarn"))
@@ -90,7 +116,9 @@ def rope_settings(header: Settings, theta: float = 10000.0) -> dict[str, Any]:
     return rope
 
 
-def decoder_settings(header: Settings, shapes: Shapes, *, whole_heads: bool = True) -> Metadata:
+def decoder_settings(
+    header: Settings, shapes: Shapes, *, whole_heads: bool = True, theta: float = 10000.0
+) -> dict[str, Any]:
     """With `whole_heads`, the family turns every channel of a head."""
     settings = size_settings(header, shapes)
     heads = settings["num_attention_heads"]
@@ -102,8 +130,15 @@ def decoder_settings(header: Settings, shapes: Shapes, *, whole_heads: bool = Tr
         "num_key_value_heads": largest(header, "attention.head_count_kv", heads),
         "head_dim": head_dim,
         "rms_norm_eps": header.number("attention.layer_norm_rms_epsilon", 1e-6),
-        "rope_parameters": rope_settings(header),
+        "rope_parameters": rope_settings(header, theta),
     }
+
+
+def turned_share(header: Settings, head_dim: int) -> float:
+    """`partial_rotary_factor`, which must round down to the file's number of channels."""
+    channels = header.count("rope.dimension_count", head_dim, head_dim)
+    share = channels / head_dim
+    return share if int(share * head_dim) == channels else math.nextafter(share, 1)
 
 
 def interleaved(config: ModelConfig, name: str) -> Layout:

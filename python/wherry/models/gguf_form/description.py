@@ -74,6 +74,8 @@ class Gguf:
     renames: Mapping[str, str] = field(default_factory=dict)
     #: `tokenizer.ggml.model`, where llama.cpp has a tokenizer just for this family.
     tokenizer: str | None = None
+    #: False where Ollama runs the family in an engine of its own, which takes no adapters.
+    adapters_in_ollama: bool = True
     #: Whether a tensor that is no parameter may be in a file, and be left there.
     unused: Callable[[ModelConfig, str], bool] = lambda config, name: False
 
