@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from wherry.generation import Generation
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+# A chat starts with room for this many tokens besides an answer. The cache grows if it can.
+_CHAT_TOKENS = 256
 _CUT_SHORT = {
     "max_tokens": "stopped at --max-tokens",
     "context": "stopped at the end of the model's context",
@@ -28,9 +30,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PROMPT",
         help="a message to a chat model, or a text to continue (default: chat, a message a line)",
     )
-    add("--model", required=True, metavar="NAME_OR_FOLDER", help="a hub name or a model folder")
+    add(
+        "--model",
+        required=True,
+        metavar="MODEL",
+        help="a hub name, a folder, a GGUF file or ollama:NAME",
+    )
     add("--max-tokens", type=non_negative_int, default=256, metavar="N", help="default: 256")
     add("--stop", action="append", default=[], metavar="TEXT", help="also stop before this text")
+    add("--memory", metavar="SIZE", help="the most that the process may hold, such as 2GiB")
+    add("--offload", metavar="DIR", help="read the weights from disk if they do not fit")
     form = parser.add_mutually_exclusive_group().add_argument
     form("--system", metavar="TEXT", help="the system prompt")
     form("--raw", action="store_true", help="continue the text, without the chat template")
@@ -71,19 +80,27 @@ def _stream(generation: Generation) -> str:
 
 
 def run(args: argparse.Namespace) -> int:
-    from wherry.generation import generate
-    from wherry.models import from_pretrained, resolve
+    from wherry.generation import generate, open_answerer
+    from wherry.generation.loop import prompt_ids
+    from wherry.memory import parse_size
+    from wherry.models.source import Source
     from wherry.tokenizer import Tokenizer
 
-    tokenizer = Tokenizer(resolve(args.model, weights=False))
+    memory = None if args.memory is None else parse_size(args.memory)
+    source = Source(args.model)
+    tokenizer = Tokenizer(source.folder)
     chatting = tokenizer.template is not None and not args.raw
     if args.system is not None and not chatting:
         raise ValueError(f"--system needs a chat model, and {args.model} has no chat template")
-    model = from_pretrained(args.model, dtype="auto")
     names = ("max_tokens", "temperature", "top_k", "top_p", "repetition_penalty", "seed", "stop")
     settings = {name: getattr(args, name) for name in names}
 
     messages = [] if args.system is None else [{"role": "system", "content": args.system}]
+    first = args.prompt or ""
+    opening = [*messages, {"role": "user", "content": first}] if chatting else first
+    length = len(prompt_ids(source.config.context, tokenizer, opening)) + args.max_tokens
+    length += _CHAT_TOKENS if args.prompt is None else 0
+    model = open_answerer(source, length, memory=memory, offload=args.offload, batch=1)
     for prompt in _lines() if args.prompt is None else [args.prompt]:
         if chatting:
             messages.append({"role": "user", "content": prompt})

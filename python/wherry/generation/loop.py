@@ -1,13 +1,14 @@
 """The generation loop."""
 
 import random
-from collections.abc import Callable, Iterator, Sequence
-from typing import Literal
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 import wherry
 from wherry import Tensor
+from wherry.generation.answering import Answer, Answerer, Finish
 from wherry.generation.pieces import StopFinder, decode_stream
 from wherry.generation.sampling import Sampling
+from wherry.generation.steps import Folder, inference
 from wherry.models import KVCache, LanguageModel
 from wherry.tokenizer.tokenizer import Message, Tokenizer
 
@@ -25,7 +26,7 @@ class Generation:
 
     def __init__(self) -> None:
         self.ids: list[int] = []
-        self.finish: Literal["stop", "max_tokens", "context"] | None = None
+        self.finish: Finish | None = None
         self._pieces: Iterator[str] = iter(())
 
     def __iter__(self) -> "Generation":
@@ -35,9 +36,7 @@ class Generation:
         return next(self._pieces)
 
 
-def _prompt_ids(
-    model: LanguageModel, tokenizer: Tokenizer, prompt: str | Sequence[Message]
-) -> list[int]:
+def prompt_ids(context: int, tokenizer: Tokenizer, prompt: str | Sequence[Message]) -> list[int]:
     text = prompt if isinstance(prompt, str) else tokenizer.render(prompt, prompt=True)
     try:
         text.encode()
@@ -49,43 +48,41 @@ def _prompt_ids(
         if start is None:
             raise ValueError("the prompt is empty, and the model has no token to start from")
         ids = [start]
-    if len(ids) >= model.config.context:
+    if len(ids) >= context:
         raise ValueError(
             f"the prompt has {len(ids):,} tokens, which leaves no room for more in the model's "
-            f"{model.config.context:,} positions"
+            f"{context:,} positions"
         )
     return ids
 
 
-def _reader(
-    model: LanguageModel, wrap: Callable[[Forward], Forward] | None
-) -> Callable[[list[int]], Tensor]:
-    """A function that feeds the model more tokens, and gives the logits of the next."""
-    cache = KVCache()
-
-    def last_logits(tokens: Tensor) -> Tensor:
-        return model.head(model.hidden(tokens, cache)[:, -1])
-
-    forward = last_logits if wrap is None else wrap(last_logits)
-
-    def read(ids: list[int]) -> Tensor:
-        training = [module for module in model.modules() if module.training]
-        try:
-            for module in training:
-                module.training = False
-            with wherry.no_grad():
-                for first in range(0, len(ids), _PREFILL):
-                    logits = forward(wherry.tensor([ids[first : first + _PREFILL]]))
-            return logits[0].float()
-        finally:
-            for module in training:
-                module.training = True
-
-    return read
+def _wrapped(
+    model: LanguageModel,
+    wrap: Callable[[Forward], Forward],
+    ids: list[int],
+    answer: Answer,
+    stop_ids: Collection[int],
+    max_tokens: int,
+    choose: Callable[[Tensor], int],
+) -> Iterator[None]:
+    """As `Answerer.run`, but calls the caller's form of the model for every step."""
+    cache, new = KVCache(), ids
+    forward = wrap(lambda tokens: model.head(model.hidden(tokens, cache)[:, -1]))
+    for _ in range(min(max_tokens, model.config.context - len(ids))):
+        with inference(model):
+            for first in range(0, len(new), _PREFILL):
+                logits = forward(wherry.tensor([new[first : first + _PREFILL]]))
+        if (token := choose(logits[0].float())) in stop_ids:
+            answer.finish = "stop"
+            return
+        answer.ids.append(token)
+        new = [token]
+        yield
+    answer.finish = "max_tokens" if len(answer.ids) == max_tokens else "context"
 
 
 def generate(
-    model: LanguageModel,
+    model: LanguageModel | Answerer,
     tokenizer: Tokenizer,
     prompt: str | Sequence[Message],
     *,
@@ -98,18 +95,26 @@ def generate(
     stop: str | Sequence[str] = (),
     raw: bool = False,
     wrap: Callable[[Forward], Forward] | None = None,
+    memory: int | str | None = None,
+    offload: Folder | None = None,
 ) -> Generation:
     """The answer to a chat, or the continuation of a text: `"".join(generate(...))`.
 
     A string is the user's message if the model has a chat template, unless `raw`. Sampling
-    settings that are not given are the model's own. wherry's random stream is left alone. `wrap`
-    transforms the forward function, as `lambda f: wherry.to_static(f, memory="1GiB")` does.
+    settings that are not given are the model's own. wherry's random stream is left alone.
+
+    `memory` and `offload` are those of `to_static`. An `Answerer` with a batch of 1, in the model's
+    place, has its own, and keeps its cache for a prompt that goes on from the last. `wrap`
+    transforms the forward function, which then runs in Python for every token.
     """
     if max_tokens < 0:
         raise ValueError(f"max_tokens must be 0 or more, not {max_tokens}")
     if isinstance(prompt, str) and tokenizer.template is not None and not raw:
         prompt = [{"role": "user", "content": prompt}]
-    ids = _prompt_ids(model, tokenizer, prompt)
+    answerer = model
+    if not isinstance(answerer, Answerer):
+        answerer = Answerer(answerer, memory=memory, offload=offload, batch=1)
+    ids = prompt_ids(answerer.model.config.context, tokenizer, prompt)
     sampling = Sampling.of(
         tokenizer.settings.generation,
         temperature=temperature,
@@ -120,26 +125,33 @@ def generate(
     stop_ids, finder = tokenizer.stop_ids, StopFinder([stop] if isinstance(stop, str) else stop)
     result = Generation()
 
+    answer, generator, seen = Answer(result.ids), random.Random(seed), set(ids)
+
+    def choose(logits: Tensor) -> int:
+        seen.update(answer.ids[-1:])
+        return sampling.choose(logits, seen, generator)
+
+    if wrap is not None:
+        steps = _wrapped(answerer.model, wrap, ids, answer, stop_ids, max_tokens, choose)
+    else:
+        if answerer.memory is not None:
+            answerer.reserve(len(ids) + max_tokens)
+        plain = sampling.is_greedy and sampling.repetition_penalty == 1
+        steps = answerer.run([ids], [answer], stop_ids, max_tokens, None if plain else choose)
+
     def tokens() -> Iterator[int]:
-        read, generator = _reader(model, wrap), random.Random(seed)
-        new, seen = ids, set(ids)
-        for _ in range(min(max_tokens, model.config.context - len(ids))):
-            token = sampling.choose(read(new), seen, generator)
-            if token in stop_ids:
-                result.finish = "stop"
-                return
-            result.ids.append(token)
-            seen.add(token)
-            new = [token]
-            yield token
-        result.finish = "max_tokens" if len(result.ids) == max_tokens else "context"
+        given = 0
+        for _ in steps:
+            yield from answer.ids[given:]
+            given = len(answer.ids)
+        result.finish = answer.finish
 
     def pieces() -> Iterator[str]:
-        answer = not isinstance(prompt, str)
-        texts = finder.cut(decode_stream(tokenizer, tokens(), [] if answer else ids))
+        is_chat = not isinstance(prompt, str)
+        texts = finder.cut(decode_stream(tokenizer, tokens(), [] if is_chat else ids))
         for number, text in enumerate(texts):
             # After a header such as "Assistant:", the space is the template's.
-            yield text.removeprefix(" ") if answer and number == 0 else text
+            yield text.removeprefix(" ") if is_chat and number == 0 else text
         if finder.found:
             result.finish = "stop"
 

@@ -40,6 +40,11 @@ class Sampling:
             values["temperature"] = 0.0
         return Sampling(**(values | chosen))  # type: ignore[arg-type]
 
+    @property
+    def is_greedy(self) -> bool:
+        # Dividing by a smaller temperature would give 0 / 0 in float32.
+        return self.temperature < 1e-30
+
     def choose(self, logits: Tensor, seen: Collection[int], generator: random.Random) -> int:
         if self.repetition_penalty != 1:
             ids, penalty = wherry.tensor(sorted(seen)), self.repetition_penalty
@@ -48,8 +53,7 @@ class Sampling:
         highest = float(logits.max())
         if not math.isfinite(highest):
             raise FloatingPointError("the model's logits are not finite: its weights are damaged")
-        # Dividing by a smaller temperature would give 0 / 0 in float32.
-        if self.temperature < 1e-30:
+        if self.is_greedy:
             return int(logits.argmax())
 
         scaled = (logits - highest) / self.temperature
