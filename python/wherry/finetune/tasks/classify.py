@@ -1,0 +1,231 @@
+"""Classification: the label of a text, or of a pair of texts."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+
+import wherry
+import wherry.nn.functional as F
+from wherry import Tensor
+from wherry.finetune.data import IGNORE, DataError, Dataset, TreeBatch, WholeTextEncoder
+from wherry.finetune.data.layout import Layout, Names, layout_of, listed, plain
+from wherry.finetune.data.readers.base import Coded
+from wherry.finetune.data.store import Store
+from wherry.finetune.data.values import as_text
+from wherry.finetune.data.whole_texts import TEXTS, other_columns
+from wherry.finetune.tasks.base import Results, Task, tree_of
+from wherry.models import LanguageModel, ModelConfig, Tree
+from wherry.models.loading import outline
+from wherry.models.source import Source
+from wherry.tokenizer import Tokenizer
+
+MAX_CLASSES = 10_000
+
+_LABELS = (
+    *("label_text", "label_name", "label", "labels", "category", "class", "intent", "target"),
+    *("sentiment", "topic", "tag"),
+)
+_PAIRS = (
+    *(("text", "text_pair"), ("text1", "text2"), ("text_1", "text_2"), ("text_a", "text_b")),
+    *(("sentence1", "sentence2"), ("sentence_1", "sentence_2"), ("premise", "hypothesis")),
+    *(("question1", "question2"), ("question", "sentence"), ("question", "passage")),
+    ("query", "passage"),
+)
+# A small file gets more epochs, up to this many, until the run has this many steps.
+_MOST_EPOCHS, _LEAST_STEPS = 20, 200
+# A new layer of labels has much further to go than the weights that were pretrained.
+_NEW_LABELS_RATE = 10.0
+_CONFUSIONS_SHOWN = 5
+
+
+class Unlabelled(WholeTextEncoder):
+    expected = (
+        "'text', or a pair such as 'premise' and 'hypothesis'. Name another with --text-column"
+    )
+
+    def label_column(self, names: Names) -> str | None:
+        return names.named(self.options.label_column, *_LABELS)
+
+    def layout(self, names: Names) -> Layout | None:
+        options, label = self.options, self.label_column(names)
+        if options.text_column:
+            return layout_of({"text": names.first(options.text_column)})
+        others = Names(other_columns(names, label))
+        flagged = (options.prompt_column, options.completion_column)
+        for first, second in [flagged] if options.prompt_column else _PAIRS:
+            if pair := layout_of({"text": others.first(first), "second": others.first(second)}):
+                return pair
+        if options.prompt_column:
+            return None
+        only = others.given[0] if label and len(others.given) == 1 else None
+        return layout_of({"text": others.first(*TEXTS) or only})
+
+    def add(self, record: Mapping[str, Any], layout: Layout, place: str, store: Store) -> None:
+        keys = [layout[part] for part in ("text", "second") if part in layout]
+        texts = [as_text(record[key], key, place) for key in keys]
+        if not any(map(str.strip, texts)):
+            self.notes.add("example{s} with no text skipped", place)
+        elif "label" not in layout:
+            store.add_group([self.sequence(place, *texts)])
+        elif label := _label(record[layout["label"]], layout["label"], place):
+            store.add_group([self.sequence(place, *texts)], self._number(label, place))
+        else:
+            self.notes.add("example{s} with no label skipped", place)
+
+    def _number(self, label: str, place: str) -> int:
+        if label not in self.labels:
+            if len(self.labels) == MAX_CLASSES:
+                raise ValueError(
+                    f"there are more than {MAX_CLASSES:,} labels, which is the limit. Name the "
+                    "column of classes with --label-column"
+                )
+            if len(self.labels) < 1000 and plain(label) in map(plain, self.labels):
+                cause = "label{s} taken for a class apart, though only case or spacing differs"
+                self.notes.add(cause, f"{label[:30]!r} in {place}")
+            self.labels[label] = len(self.labels)
+        return self.labels[label]
+
+
+class Labelled(Unlabelled):
+    expected = (
+        "'text' with 'label' or 'category'. Name others with --text-column and --label-column, "
+        "or a pair with --prompt-column and --completion-column"
+    )
+
+    def layout(self, names: Names) -> Layout | None:
+        texts, label = super().layout(names), self.label_column(names)
+        return (
+            {**texts, "label": label} if texts and label and label not in texts.values() else None
+        )
+
+
+def _label(value: object, key: str, place: str) -> str:
+    if isinstance(value, list) and len(value) > 1:
+        raise ValueError(f"{key!r} lists several labels, and --task classify learns one a text")
+    value = next(iter(value), None) if isinstance(value, list) else value
+    label = value.name if isinstance(value, Coded) else as_text(value, key, place).strip()
+    # pandas writes whole numbers as 1.0 once their column has an empty cell.
+    return label.removesuffix(".0") if re.fullmatch(r"-?\d+\.0", label) else label
+
+
+def _natural(label: str) -> tuple[float, str]:
+    return (float(label) if re.fullmatch(r"-?\d+", label) else math.inf), label
+
+
+class Classify(Task):
+    model = "sentence-transformers/all-MiniLM-L6-v2"
+    batch = 32
+    epochs: float = 4
+    encoder = Labelled
+    asking = Unlabelled
+    head = "classify"
+    score = "accuracy"
+    #: The model's classes; the data's labels; and the class of each of those.
+    _classes: Sequence[str] = ()
+    _labels: Sequence[str] = ()
+    _class_of = np.full(1, IGNORE)
+    _is_new = True
+
+    def learning_rate(self, config: ModelConfig) -> float:
+        rate = 2e-4 * (384 / max(128, config.width)) ** 2
+        return float(f"{rate * (5 if self.options.lora else 1):.1e}")
+
+    def rate_scale(self, model: LanguageModel, name: str) -> float:
+        new = self._is_new and name.startswith(f"{model.label_layer}.")
+        return _NEW_LABELS_RATE / (5 if self.options.lora else 1) if new else 1.0
+
+    def inspect(self, dataset: Dataset, tokenizer: Tokenizer) -> None:
+        if not self.training:
+            return
+        classes, examples = len(dataset.labels), len(dataset.train)
+        if classes < 2:
+            raise DataError(
+                f"every example has the label {listed(dataset.labels)}; give two or more"
+            )
+        if examples > 20 and classes > 0.9 * examples:
+            raise DataError(
+                f"{examples:,} examples have {classes:,} labels, such as "
+                f"{listed(dataset.labels[:2])}. Name the column of classes with --label-column"
+            )
+        steps = math.ceil(examples / (self.options.batch * self.options.accumulate))
+        self.epochs = min(_MOST_EPOCHS, max(Classify.epochs, math.ceil(_LEAST_STEPS / steps)))
+
+    def outline(
+        self, source: Source, dataset: Dataset, dtype: wherry.dtype | Literal["auto"]
+    ) -> LanguageModel:
+        own, labels = outline(source, dtype="auto").config.head.labels, dataset.labels
+        if not (own or self.training):
+            raise ValueError(f"{source.name} is not a classifier. Train one with --task classify.")
+        self._is_new = self.training and not {*labels} <= {*own}
+        self._classes = classes = tuple(sorted(labels, key=_natural)) if self._is_new else own
+        place = {name: number for number, name in enumerate(classes)}
+        if place.keys().isdisjoint(labels):
+            # A file may give the classes by their numbers.
+            place = {str(number): number for number in place.values()}
+        unknown = [label for label in labels if label not in place]
+        if labels and len(unknown) == len(labels):
+            raise DataError(f"the labels are {listed(labels)}, and the model's are {listed(own)}")
+        if unknown:
+            dataset.notes.append(f"labels that the model lacks count as wrong: {listed(unknown)}")
+        # The last entry serves the -1 of a row with no label.
+        self._class_of = np.array([*(place.get(label, IGNORE) for label in labels), IGNORE])
+        self._labels = labels
+        return super().outline(source, replace(dataset, labels=classes), dtype)
+
+    def inputs(self, part: TreeBatch) -> tuple[Tree, Tensor, Tensor]:
+        last, _ = part.last_tokens(1)
+        return (
+            tree_of(part),
+            wherry.from_numpy(last),
+            wherry.from_numpy(self._class_of[part.labels]),
+        )
+
+    def loss(self, model: LanguageModel, tree: Tree, *inputs: Tensor) -> Tensor:
+        return self.evaluate(model, tree, *inputs)[0]
+
+    def evaluate(self, model: LanguageModel, tree: Tree, *inputs: Tensor) -> tuple[Tensor, ...]:
+        last, classes = inputs
+        logits = model.head(model.pooled(tree, last)).float()
+        loss = F.cross_entropy(logits, classes, ignore_index=IGNORE, reduction="sum")
+        confidence, best = logits.detach().softmax(-1).max(-1)
+        return loss, best, confidence
+
+    def answers(self, part: TreeBatch, outputs: Sequence[Tensor]) -> Iterator[dict[str, Any]]:
+        for number, best, confidence in zip(part.numbers, *(x.tolist() for x in outputs)):
+            if number >= 0:
+                yield {"prediction": self._classes[best], "confidence": round(confidence, 4)}
+
+    def metrics(self, results: Results) -> dict[str, float]:
+        pairs: Counter[tuple[str, str]] = Counter()
+        self.mistakes.clear()
+        for part, (best, _) in results:
+            for number, label, guess in zip(part.numbers, part.labels, best.tolist()):
+                if number >= 0:
+                    known = self._class_of[label]
+                    wanted = self._labels[label] if known == IGNORE else self._classes[known]
+                    pairs[wanted, self._classes[guess]] += 1
+                    if known != guess:
+                        self.add_mistake(int(number), wanted, self._classes[guess])
+        right: Counter[str] = Counter()
+        involved: Counter[str] = Counter()
+        for (wanted, given), count in pairs.items():
+            right[wanted] += count * (wanted == given)
+            involved[wanted] += count
+            involved[given] += count
+        confused = [(pair, count) for pair, count in pairs.most_common() if pair[0] != pair[1]]
+        self.remarks = [
+            f"confused  {count:,} x {wanted} taken for {given}"
+            for (wanted, given), count in confused[:_CONFUSIONS_SHOWN]
+        ]
+        f1 = sum(2 * right[name] / count for name, count in involved.items()) / len(involved)
+        return {"accuracy": right.total() / pairs.total(), "macro_f1": f1}
+
+
+TASK = Classify
