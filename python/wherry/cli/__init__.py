@@ -20,6 +20,8 @@ from wherry._io.terminal import printable
 COMMANDS = {
     "finetune": "fine-tune a language model within a memory budget",
     "plan": "show what a fine-tuning job would need, and train nothing",
+    "eval": "score a model on a file, beside its base model",
+    "predict": "write a file's rows with the model's answers",
     "generate": "continue a text, or answer a message",
     "export": "write a model as GGUF, for llama.cpp and Ollama",
     "report": "turn a profiler trace into an HTML page",

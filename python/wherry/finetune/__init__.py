@@ -6,5 +6,16 @@ Importing this loads neither the engine nor NumPy, so that building the command 
 from wherry.finetune.events import Interrupted, Listener, Result, Step
 from wherry.finetune.job import Job
 from wherry.finetune.options import DataOptions
+from wherry.finetune.scoring import Evaluation, evaluate, predict
 
-__all__ = ["DataOptions", "Interrupted", "Job", "Listener", "Result", "Step"]
+__all__ = [
+    "DataOptions",
+    "Evaluation",
+    "Interrupted",
+    "Job",
+    "Listener",
+    "Result",
+    "Step",
+    "evaluate",
+    "predict",
+]
