@@ -10,7 +10,7 @@ from typing import ClassVar, cast
 import wherry
 import wherry.nn.functional as F
 from wherry import Tensor, nn
-from wherry.models.cache import KVCache
+from wherry.models.cache import KVCache, TreeCache
 from wherry.models.config import ModelConfig
 from wherry.models.context import Context, Rotary, Tree
 from wherry.models.layers import Matrix, Projection, Table, scaled
@@ -154,11 +154,11 @@ class LanguageModel(nn.Module):
         self,
         tokens: Tensor,
         positions: Tensor,
-        cache: KVCache | None = None,
+        cache: KVCache | TreeCache | None = None,
         tree: Tree | None = None,
         wanted: Tensor | None = None,
     ) -> Tensor:
-        rotations = self.rotary(positions)
+        rotations = self.rotary(positions, cache.long if isinstance(cache, TreeCache) else None)
         context = Context(
             self.config, positions, rotations, self.causal, self.training, cache, tree, wanted
         )
@@ -200,6 +200,18 @@ class LanguageModel(nn.Module):
         if len(shapes[0]) != 1 or not shapes[0][0] or any(shape != shapes[0] for shape in shapes):
             raise ValueError(f"a Tree's parts must be vectors of one length, not {shapes}")
         return self._body(tree.tokens.unsqueeze(0), tree.positions, None, tree, index).squeeze(0)
+
+    def hidden_in(
+        self,
+        cache: TreeCache,
+        tokens: Tensor,
+        positions: Tensor,
+        places: Tensor,
+        index: Tensor | None = None,
+    ) -> Tensor:
+        """As `hidden_at`, for new tokens that go to these `places` of the cache's tree."""
+        cache.places = places
+        return self._body(tokens.unsqueeze(0), positions, cache, None, index).squeeze(0)
 
     def pooled(self, tree: Tree, last: Tensor) -> Tensor:
         """What `head` takes to classify or embed the examples that end at the tokens `last`."""

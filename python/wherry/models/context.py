@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import wherry
 import wherry.nn.functional as F
 from wherry import Tensor, nn
-from wherry.models.cache import KVCache
+from wherry.models.cache import KVCache, TreeCache
 from wherry.models.config import ModelConfig
 from wherry.models.layers import Convolution, scaled
 
@@ -55,12 +55,13 @@ class Rotary(nn.Module):
             table = wherry.tensor(both, dtype=wherry.float32)
             self.register_buffer(f"frequencies_{index}", table, persistent=False)
 
-    def forward(self, positions: Tensor) -> list[Rotation | None]:
+    def forward(self, positions: Tensor, long: bool | None = None) -> list[Rotation | None]:
+        """`long` says whether the texts are long for LongRoPE, where `positions` cannot show it."""
         tables = {}
         for index, rope in self.ropes.items():
             both = self.get_buffer(f"frequencies_{index}")
-            frequencies = both[0]
-            if rope.long_after is not None:
+            frequencies = both[1 if long else 0]
+            if rope.long_after is not None and long is None:
                 frequencies = both.index_select(0, _in_long_text(positions, rope.long_after).long())
             angles = positions.float().unsqueeze(1) * frequencies
             tables[index] = (
@@ -79,7 +80,7 @@ class Context:
     rotations: list[Rotation | None]
     causal: bool
     training: bool
-    cache: KVCache | None = None
+    cache: KVCache | TreeCache | None = None
     tree: Tree | None = None
     #: The tokens whose results are wanted; None for all.
     wanted: Tensor | None = None
@@ -146,7 +147,7 @@ class Context:
         q = self._rotate(layer, self._heads(layer, q), self.queries)
         batch, heads, count, head_dim = q.shape
         window = self.config.layer(layer).window
-        if window is not None and self.cache is not None:
+        if window is not None and isinstance(self.cache, KVCache):
             first = max(0, k.shape[2] - count - window + 1)
             k, v = k[:, :, first:], v[:, :, first:]
         keys = k.shape[2]
@@ -154,17 +155,14 @@ class Context:
             window = None
         scale = self.config.attention_scale if scale is None else scale
         dropout = self.config.attention_dropout if self.training else 0.0
-        if self.tree is None and window is None and count in (1, keys):
+        in_rows = self.tree is None and not isinstance(self.cache, TreeCache)
+        if in_rows and window is None and count in (1, keys):
             causal, grouped = self.causal and count == keys, k.shape[1] != heads
             mixed = F.scaled_dot_product_attention(
                 q, k, v, dropout_p=dropout, is_causal=causal, scale=scale, enable_gqa=grouped
             )
         else:
-            if self.tree is None:
-                ends, positions = wherry.full((keys,), keys), wherry.arange(keys)
-                queries = None if count == keys else wherry.arange(keys - count, keys)
-            else:
-                ends, positions, queries = self.tree.ends, self.positions, self.queries
+            ends, positions, queries = self._row(count, keys)
             mixed = F.tree_attention(
                 q,
                 k,
@@ -178,6 +176,17 @@ class Context:
                 dropout_p=dropout,
             )
         return mixed.transpose(1, 2).reshape(batch, count, heads * head_dim)
+
+    def _row(self, count: int, keys: int) -> tuple[Tensor, Tensor, Tensor | None]:
+        """The keys' ends and positions, and where the queries are among them."""
+        if self.tree is not None:
+            return self.tree.ends, self.positions, self.queries
+        if isinstance(cache := self.cache, TreeCache):
+            at = self.queries
+            places = cache.places if at is None else cache.places.index_select(0, at)
+            return cache.ends, cache.positions, places
+        queries = None if count == keys else wherry.arange(keys - count, keys)
+        return wherry.full((keys,), keys), wherry.arange(keys), queries
 
     def _heads(self, layer: int, x: Tensor) -> Tensor:
         if x.ndim == 3:
