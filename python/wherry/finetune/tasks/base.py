@@ -15,9 +15,9 @@ from wherry.finetune.options import DEFAULT_MODEL, Options
 from wherry.models import LanguageModel, ModelConfig, Tree, save_pretrained
 from wherry.models.config import HeadKind
 from wherry.models.loading import load_weights, outline
-from wherry.models.saving import SavedDtype
 from wherry.models.saving import Tokenizer as SavedTokenizer
 from wherry.models.source import Source
+from wherry.models.storage import Dtype
 from wherry.tokenizer import Tokenizer
 
 Results = Iterator[tuple[TreeBatch, Sequence[Tensor]]]
@@ -39,7 +39,7 @@ def tree_of(part: TreeBatch) -> Tree:
     return Tree(*map(wherry.from_numpy, (part.tokens, part.positions, part.ends, part.segments)))
 
 
-def saved_dtype(options: Options) -> SavedDtype:
+def saved_dtype(options: Options) -> Dtype:
     return "auto" if options.save_dtype == "auto" else getattr(wherry, options.save_dtype)
 
 
