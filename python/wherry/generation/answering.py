@@ -87,7 +87,7 @@ class Answerer:
         It reads no weight, so the model may still be an outline.
         """
         length = min(length, self.model.config.context)
-        if self._steps is not None and self._steps.cache.spare >= length:
+        if self._steps is not None and self._steps.cache.capacity >= length:
             return
         self._steps, self._held = None, []
         wherry.memory.trim()
@@ -101,7 +101,7 @@ class Answerer:
         largest, batch = SIZES[-1], self._batch
         while True:
             # Whole multiples let later calls find the same plans.
-            capacity = (max(length, wanted) // 64 + 1) * 64
+            capacity = -(-max(length, wanted) // 64) * 64
             steps = Steps(self.model, capacity, batch, largest, self.memory, self._offload)
             try:
                 if self.memory is not None:
@@ -170,7 +170,7 @@ class Answerer:
     def _next_round(self, waiting: deque[_Branch], usual: int) -> tuple[list[_Branch], int]:
         """The prompts that fit together, and how many tokens they share."""
         assert self._steps is not None
-        capacity, expected = self._steps.cache.spare, max(_LEAST_ROOM, self._longest + 1)
+        capacity, expected = self._steps.cache.capacity, max(_LEAST_ROOM, self._longest + 1)
 
         def needed(branch: _Branch) -> int:
             return min(branch.limit, len(branch.tokens) + expected)

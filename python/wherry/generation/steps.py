@@ -96,9 +96,9 @@ class Steps:
     ) -> Outputs:
         """`places` and `wanted` ascend. The results are good until the next run."""
         size = next(size for size in SIZES if size >= len(tokens))
-        fillers = (0, 0, self.cache.spare, len(tokens) - 1)
-        rows = zip((tokens, positions, places, wanted), fillers, strict=True)
-        padded = [[*row, *[filler] * (size - len(row))] for row, filler in rows]
+        # Padding repeats the last token, which writes the same keys to the same place.
+        rows = (tokens, positions, places, wanted or [0])
+        padded = [[*row, *[row[-1]] * (size - len(row))] for row in rows]
         self._inputs[:, :size].copy_(wherry.tensor(padded))
         if self._offload is not None:
             with inference(self.model):

@@ -52,13 +52,13 @@ class _States(dict[str, Tensor]):
 class TreeCache:
     """A row of fixed size that holds a tree of tokens, for steps whose shapes must not change.
 
-    A step writes its keys and values at `places`. The last place, `spare`, takes the padding.
+    A step sets `places` to where its tokens lie in the row.
     """
 
     def __init__(self, config: ModelConfig, capacity: int) -> None:
-        self.spare = capacity - 1
+        self.capacity = capacity
         self.ends, self.positions, self.places = (
-            wherry.zeros(capacity, dtype=wherry.int64) for _ in range(3)
+            wherry.zeros(size, dtype=wherry.int64) for size in (capacity, capacity, 0)
         )
         #: Whether the texts count as long for LongRoPE.
         self.long = False
@@ -94,7 +94,7 @@ class TreeCache:
         for length in branches:
             ends += [len(ends) + length] * length
             positions += range(shared, shared + length)
-        unused = range(len(ends) + 1, self.spare + 2)
+        unused = range(len(ends) + 1, self.capacity + 1)
         self.ends.copy_(wherry.tensor([*ends, *unused]))
         self.positions.copy_(wherry.tensor(positions + [0] * len(unused)))
 
