@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import wherry
 from wherry import Tensor, nn
@@ -96,19 +96,45 @@ class Attention(nn.Module):
 
 
 class MLP(nn.Module):
-    def __init__(self, config: ModelConfig, dtype: wherry.dtype, layer: int = 0) -> None:
+    """`names` are those of the gate, the way up and the way down. The first two may be joined."""
+
+    def __init__(
+        self,
+        config: ModelConfig,
+        dtype: wherry.dtype,
+        layer: int = 0,
+        names: Sequence[str] = ("gate_proj", "up_proj", "down_proj"),
+    ) -> None:
         super().__init__()
         self.activation, inner = config.activation, config.layer(layer).inner
-        self.gate_proj = Projection(config.width, inner, dtype, config.mlp_bias)
-        self.up_proj = Projection(config.width, inner, dtype, config.mlp_bias)
-        self.down_proj = Projection(inner, config.width, dtype, config.mlp_bias)
+        *ups, down = names
+        for name in ups:
+            up = Projection(config.width, 2 * inner // len(ups), dtype, config.mlp_bias)
+            self.add_module(name, up)
+        self.add_module(down, Projection(inner, config.width, dtype, config.mlp_bias))
 
     def forward(self, x: Tensor) -> Tensor:
-        result: Tensor = self.down_proj(gated(self.activation, self.gate_proj(x), self.up_proj(x)))
+        *ups, down = self.children()
+        gate, up = ups[0](x).chunk(2, -1) if len(ups) == 1 else (layer(x) for layer in ups)
+        result: Tensor = down(gated(self.activation, gate, up))
         return result
 
 
+class BlockNames(NamedTuple):
+    """What a family calls the parts of a block."""
+
+    attention: str = "self_attn"
+    mlp: str = "mlp"
+    attention_norm: str = "input_layernorm"
+    mlp_norm: str = "post_attention_layernorm"
+
+
+_USUAL_NAMES = BlockNames()
+
+
 class Block(nn.Module):
+    """`attention` may be anything that mixes tokens, such as a convolution."""
+
     def __init__(
         self,
         config: ModelConfig,
@@ -116,17 +142,19 @@ class Block(nn.Module):
         layer: int,
         attention: Part = Attention,
         mlp: Part = MLP,
+        names: BlockNames = _USUAL_NAMES,
     ) -> None:
         super().__init__()
         self.config = config
-        self.self_attn = attention(config, dtype, layer)
-        self.mlp = mlp(config, dtype, layer)
-        self.input_layernorm = norm(config)
-        self.post_attention_layernorm = norm(config)
+        self.add_module(names.attention, attention(config, dtype, layer))
+        self.add_module(names.mlp, mlp(config, dtype, layer))
+        self.add_module(names.attention_norm, norm(config))
+        self.add_module(names.mlp_norm, norm(config))
 
     def forward(self, x: Tensor, context: Context) -> Tensor:
-        x = self._add(context.at_queries(x), self.self_attn(self.input_layernorm(x), context))
-        return self._add(x, self.mlp(self.post_attention_layernorm(x)))
+        attention, mlp, attention_norm, mlp_norm = self.children()
+        x = self._add(context.at_queries(x), attention(attention_norm(x), context))
+        return self._add(x, mlp(mlp_norm(x)))
 
     def _add(self, x: Tensor, change: Tensor) -> Tensor:
         change = drop(change, self.config.residual_dropout, self.training)

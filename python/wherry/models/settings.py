@@ -48,6 +48,10 @@ class Settings:
         """A family's values for the keys that are absent; a null stays null."""
         self.values = {**values, **self.values}
 
+    def override(self, **values: Any) -> None:
+        """For a family that is read as another, whose keys mean something else."""
+        self.values = {**self.values, **values}
+
     def count(self, key: str, default: int, limit: int = 1 << 24, *, least: int = 1) -> int:
         value = self.get(key, default)
         if type(value) is not int or not least <= value <= limit:

@@ -147,8 +147,11 @@ class EncoderModel(LanguageModel):
     causal = False
     stray = ("embeddings.position_ids", "embeddings.token_type_ids")
     other_heads: ClassVar[tuple[str, ...]] = (
-        *("cls.", "lm_head.", "pooler.", "qa_outputs.", "classifier."),
-        *("vocab_transform.", "vocab_layer_norm.", "vocab_projector."),
+        "cls.",
+        "lm_head.",
+        "pooler.",
+        "qa_outputs.",
+        "classifier.",
     )
 
     def __init__(self, config: ModelConfig, body: nn.Module) -> None:

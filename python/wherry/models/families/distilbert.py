@@ -58,6 +58,7 @@ class DistilBert(bert.EncoderModel):
     prefix = "distilbert"
     classifier_names = ("pre_classifier", "classifier")
     label_layer = "classifier"
+    other_heads = ("vocab_transform.", "vocab_layer_norm.", "vocab_projector.", "qa_outputs.")
 
     def __init__(self, config: ModelConfig, dtype: wherry.dtype) -> None:
         super().__init__(config, bert.Encoder(config, dtype, Block, "transformer"))

@@ -7,11 +7,20 @@ from functools import partial
 from typing import Any
 
 import wherry
-import wherry.nn.functional as F
 from wherry import Tensor, nn
 from wherry.models.config import ModelConfig
 from wherry.models.context import Context
-from wherry.models.decoder import FULL, Decoder, DecoderModel, norm, read_decoder, split_heads
+from wherry.models.decoder import (
+    FULL,
+    MLP,
+    Block,
+    BlockNames,
+    Decoder,
+    DecoderModel,
+    norm,
+    read_decoder,
+    split_heads,
+)
 from wherry.models.family import Family
 from wherry.models.gguf_form.decoders import (
     decoder_metadata,
@@ -109,34 +118,13 @@ class ShortConvolution(nn.Module):
         return result
 
 
-class MLP(nn.Module):
-    def __init__(self, config: ModelConfig, dtype: wherry.dtype) -> None:
-        super().__init__()
-        self.w1 = Projection(config.width, config.inner, dtype, bias=False)
-        self.w3 = Projection(config.width, config.inner, dtype, bias=False)
-        self.w2 = Projection(config.inner, config.width, dtype, bias=False)
-
-    def forward(self, x: Tensor) -> Tensor:
-        result: Tensor = self.w2(F.swiglu(self.w1(x), self.w3(x)))
-        return result
-
-
-class Block(nn.Module):
-    def __init__(self, config: ModelConfig, dtype: wherry.dtype, layer: int) -> None:
-        super().__init__()
-        attends = config.layer(layer).attends
-        self.mixer_name = "self_attn" if attends else "conv"
-        mixer = Attention if attends else ShortConvolution
-        self.add_module(self.mixer_name, mixer(config, dtype, layer))
-        self.feed_forward = MLP(config, dtype)
-        self.operator_norm = norm(config)
-        self.ffn_norm = norm(config)
-
-    def forward(self, x: Tensor, context: Context) -> Tensor:
-        mixer = self.get_submodule(self.mixer_name)
-        x = context.at_queries(x) + mixer(self.operator_norm(x), context)
-        result: Tensor = x + self.feed_forward(self.ffn_norm(x))
-        return result
+def block(config: ModelConfig, dtype: wherry.dtype, layer: int) -> Block:
+    attends = config.layer(layer).attends
+    names = BlockNames(
+        "self_attn" if attends else CONV, "feed_forward", "operator_norm", "ffn_norm"
+    )
+    mlp = partial(MLP, names=("w1", "w3", "w2"))
+    return Block(config, dtype, layer, Attention if attends else ShortConvolution, mlp, names)
 
 
 def to_gguf(config: ModelConfig) -> Metadata:
@@ -164,7 +152,7 @@ def gguf_layout(config: ModelConfig, name: str) -> Layout:
 
 
 GGUF = Gguf("lfm2", to_gguf, from_gguf, gguf_layout, adapters_in_ollama=False)
-_BODY = partial(Decoder, block=Block, norm_name="embedding_norm")
+_BODY = partial(Decoder, block=block, norm_name="embedding_norm")
 
 FAMILY = Family(
     ("Lfm2ForCausalLM", "Lfm2Model"), read, partial(DecoderModel, body=_BODY), gguf=GGUF

@@ -26,7 +26,7 @@ def read(settings: Settings) -> ModelConfig:
     )
     # Releases have these, and transformers does not read them.
     settings.ignore("decoder_bias", "repad_logits_with_grad")
-    settings.values = {**settings.values, "position_embedding_type": None}
+    settings.override(position_embedding_type=None)
     bias = settings.flag("attention_bias", False)
     full, local = (
         read_layer_rope(settings, kind, settings.number(key, theta), scaled=True)

@@ -10,7 +10,7 @@ import wherry
 from wherry import Tensor, nn
 from wherry.models.config import ModelConfig
 from wherry.models.context import Context
-from wherry.models.decoder import Block, Decoder, DecoderModel, read_decoder, read_window
+from wherry.models.decoder import MLP, Block, Decoder, DecoderModel, read_decoder, read_window
 from wherry.models.family import AS_SAVED, Family
 from wherry.models.gguf_form.decoders import (
     decoder_metadata,
@@ -19,7 +19,7 @@ from wherry.models.gguf_form.decoders import (
     turned_share,
 )
 from wherry.models.gguf_form.description import Gguf, Metadata, Shapes
-from wherry.models.layers import Projection, gated
+from wherry.models.layers import Projection
 from wherry.models.rope import ORIGINAL, PARTIAL, Rope, read_rope
 from wherry.models.settings import Settings
 
@@ -30,7 +30,7 @@ def _read_rope(settings: Settings, context: int) -> Rope:
     scaling = settings.section("rope_scaling").values
     # Early releases have other names for LongRoPE.
     if scaling.get("rope_type", scaling.get("type")) in ("su", "yarn"):
-        settings.values = {**settings.values, "rope_scaling": {**scaling, "rope_type": "longrope"}}
+        settings.override(rope_scaling={**scaling, "rope_type": "longrope"})
     return read_rope(settings, context, partial=1.0, kinds=("default", "longrope"))
 
 
@@ -52,18 +52,6 @@ class Attention(nn.Module):
     def forward(self, x: Tensor, context: Context) -> Tensor:
         q, k, v = self.qkv_proj(x).split(self.sizes, dim=2)
         result: Tensor = self.o_proj(context.attend(self.layer, context.at_queries(q), k, v))
-        return result
-
-
-class MLP(nn.Module):
-    def __init__(self, config: ModelConfig, dtype: wherry.dtype, layer: int) -> None:
-        super().__init__()
-        self.activation = config.activation
-        self.gate_up_proj = Projection(config.width, 2 * config.inner, dtype, bias=False)
-        self.down_proj = Projection(config.inner, config.width, dtype, bias=False)
-
-    def forward(self, x: Tensor) -> Tensor:
-        result: Tensor = self.down_proj(gated(self.activation, *self.gate_up_proj(x).chunk(2, -1)))
         return result
 
 
@@ -92,7 +80,8 @@ def from_gguf(header: Settings, shapes: Shapes) -> dict[str, Any]:
 
 
 GGUF = Gguf("phi3", to_gguf, from_gguf)
-_BODY = partial(Decoder, block=partial(Block, attention=Attention, mlp=MLP))
+_MLP = partial(MLP, names=("gate_up_proj", "down_proj"))
+_BODY = partial(Decoder, block=partial(Block, attention=Attention, mlp=_MLP))
 
 FAMILY = Family(
     ("Phi3ForCausalLM", "Phi3Model", "Phi3ForSequenceClassification"),

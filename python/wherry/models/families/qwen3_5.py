@@ -13,7 +13,7 @@ from wherry import Tensor, nn
 from wherry.models import decoder
 from wherry.models.config import ModelConfig
 from wherry.models.context import Context
-from wherry.models.decoder import FULL, MLP, Decoder, DecoderModel, norm, split_heads
+from wherry.models.decoder import FULL, Block, BlockNames, Decoder, DecoderModel, split_heads
 from wherry.models.families import qwen2
 from wherry.models.family import Family
 from wherry.models.gguf_form.decoders import (
@@ -113,21 +113,10 @@ class DeltaNet(nn.Module):
         return result
 
 
-class Block(nn.Module):
-    def __init__(self, config: ModelConfig, dtype: wherry.dtype, layer: int) -> None:
-        super().__init__()
-        attends = config.layer(layer).attends
-        self.mixer_name = "self_attn" if attends else "linear_attn"
-        self.add_module(self.mixer_name, (Attention if attends else DeltaNet)(config, dtype, layer))
-        self.mlp = MLP(config, dtype, layer)
-        self.input_layernorm = norm(config)
-        self.post_attention_layernorm = norm(config)
-
-    def forward(self, x: Tensor, context: Context) -> Tensor:
-        mixer = self.get_submodule(self.mixer_name)
-        x = context.at_queries(x) + mixer(self.input_layernorm(x), context)
-        result: Tensor = x + self.mlp(self.post_attention_layernorm(x))
-        return result
+def block(config: ModelConfig, dtype: wherry.dtype, layer: int) -> Block:
+    if config.layer(layer).attends:
+        return Block(config, dtype, layer, Attention)
+    return Block(config, dtype, layer, DeltaNet, names=BlockNames("linear_attn"))
 
 
 class Qwen35(DecoderModel):
@@ -136,7 +125,7 @@ class Qwen35(DecoderModel):
     wraps_text_part = False
 
     def __init__(self, config: ModelConfig, dtype: wherry.dtype) -> None:
-        super().__init__(config, dtype, partial(Decoder, block=Block))
+        super().__init__(config, dtype, partial(Decoder, block=block))
 
 
 def to_gguf(config: ModelConfig) -> Metadata:
