@@ -105,6 +105,23 @@ KINDS = {
         dict(_DECODER, head_dim=16, rope_parameters=dict(_SCALED, rope_type="yarn")),
     ),
     "mistral": ("mistral", dict(_DECODER, sliding_window=7, head_dim=12)),
+    "ministral": (
+        "ministral",
+        dict(_DECODER, sliding_window=7, head_dim=12, layer_types=[_SLIDING, _FULL]),
+    ),
+    "granite4": (
+        "granitemoehybrid",
+        dict(
+            _DECODER,
+            layer_types=["attention"] * 2,
+            num_local_experts=0,
+            shared_intermediate_size=40,
+            position_embedding_type="rope",
+            mamba_n_heads=4,
+            attention_multiplier=0.2,
+            residual_multiplier=0.4,
+        ),
+    ),
     "granite": (
         "granite",
         dict(
@@ -178,6 +195,7 @@ KINDS = {
             ),
         },
     ),
+    "gemma4-unified": ("gemma4_unified_text", dict(_GEMMA4, attention_k_eq_v=True)),
     "qwen3_5": ("qwen3_5_text", dict(_QWEN3_5, layer_types=[_LINEAR, _FULL, _LINEAR])),
     "qwen3_5-vision": (
         "qwen3_5",

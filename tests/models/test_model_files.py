@@ -79,6 +79,8 @@ def test_both_rope_dialects_agree(folder_of, tmp_path, kind, key):
         ("qwen3", {"model_type": "qwen3_moe", "num_experts": 128}, "mixture of experts"),
         ("mistral", {"model_type": "mixtral", "num_local_experts": 8}, "mixture of experts"),
         ("gemma4-vision", {"text_config": {"enable_moe_block": True}}, "mixture of experts"),
+        ("granite4", {"num_local_experts": 64}, "mixture of experts"),
+        ("granite4", {"layer_types": ["mamba", "attention"]}, "no Mamba layer"),
         ("gemma4", {"num_kv_shared_layers": 4}, "a layer of each type"),
         ("gemma4", {"use_bidirectional_attention": "all"}, "use_bidirectional_attention"),
         ("gemma3", {"layer_types": ["full_attention"]}, "each of the 3 layers"),

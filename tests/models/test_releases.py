@@ -23,6 +23,12 @@ SMALL = {
 FULL, SLIDING = "full_attention", "sliding_attention"
 DIALECTS = {
     "Mistral-7B-v0.3": {"model_type": "mistral", "rope_theta": 1e6, "sliding_window": None},
+    "Ministral-8B": {
+        "model_type": "mistral",
+        "head_dim": 8,
+        "layer_types": [FULL, SLIDING],
+        "sliding_window": 9,
+    },
     "Phi-3-mini-128k": {
         "model_type": "phi3",
         "max_position_embeddings": 1024,
