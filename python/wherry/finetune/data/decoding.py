@@ -3,6 +3,7 @@
 import codecs
 import contextlib
 import io
+import os
 import pickle
 import re
 import subprocess
@@ -17,7 +18,6 @@ from .notes import Notes
 
 MAX_RECORD_CHARS = 8 << 20
 """The longest line or record of a JSON, CSV or TSV file. Plain text has no limit."""
-COMPRESSIONS = {"gz": b"\x1f\x8b", "zst": b"\x28\xb5\x2f\xfd", "xz": b"\xfd7zXZ", "bz2": b"BZh"}
 
 _BLOCK = 1 << 16
 _MARKED = ("utf-8-sig", "utf-16", "utf-32")
@@ -61,23 +61,18 @@ class Guesser(contextlib.ExitStack):
 
 
 def _blocks(path: Path) -> Iterator[bytes]:
-    kind: Any = None
-    try:
-        with contextlib.ExitStack() as stack:
-            file: Any = stack.enter_context(path.open("rb"))
-            head = file.peek(8)
-            kind = next((k for k, magic in COMPRESSIONS.items() if head.startswith(magic)), None)
-            if kind:
-                from xopen import xopen
+    from xopen import xopen
 
-                file = stack.enter_context(xopen(file, "rb", threads=0, format=kind))
+    try:
+        # Given no name, xopen goes by the content. Browsers unpack x.gz and keep its name.
+        with open(os.open(path, os.O_RDONLY), "rb") as raw, xopen(raw, "rb", threads=0) as file:
             while block := file.read(_BLOCK):
                 yield block
     except Exception as error:  # Each decompressor has errors of its own.
         if isinstance(error, OSError) and error.strerror:
             raise DataError(f"{path}: cannot read it: {error.strerror}") from None
-        name = "gzip" if kind == "gz" else kind
-        raise DataError(f"{path}: the {name} data is damaged or cut short ({error})") from None
+        kind = "gzip" if path.suffix == ".gz" else "compressed"
+        raise DataError(f"{path}: the {kind} data is damaged or cut short ({error})") from None
 
 
 def _is_ascii(block: bytes) -> bool:

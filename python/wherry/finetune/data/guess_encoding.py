@@ -7,8 +7,15 @@ import contextlib
 import pickle
 import sys
 
-# Text in these is ASCII, or all but Windows-1252, and would be mistaken for them.
-_LOOK_ALIKES = ("utf-7", "hz", "iso2022_jp_2", "iso2022_kr", "iso8859-4", "iso8859-15", "cp437")
+# Those that people save files in. With the rest, a lone "£" or "©" passes for a rare code page.
+_ENCODINGS = (
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
+    *(f"cp{page}" for page in (*range(1250, 1259), 850, 866, 874, 932, 949)),
+    *("iso8859-2", "iso8859-5", "iso8859-7", "mac-roman", "koi8-r", "koi8-u"),
+    *("gb18030", "big5hkscs", "euc_jis_2004"),
+)
+# Much the commonest, so it wins a close call.
+_WEIGHTS = {"cp1252": 1.3}
 
 
 def main() -> None:
@@ -17,14 +24,17 @@ def main() -> None:
     with contextlib.suppress(EOFError):
         while True:
             sample, limit = pickle.load(sys.stdin.buffer)
-            found = chardet.detect(
+            guesses = chardet.detect_all(
                 sample,
+                ignore_threshold=True,
                 max_bytes=limit,
-                prefer_superset=True,
                 compat_names=False,
-                exclude_encodings=_LOOK_ALIKES,
+                include_encodings=_ENCODINGS,
             )
-            pickle.dump((found["encoding"], found["mime_type"]), sys.stdout.buffer)
+            best = max(
+                guesses, key=lambda g: g["confidence"] * _WEIGHTS.get(g["encoding"] or "", 1)
+            )
+            pickle.dump((best["encoding"], best["mime_type"]), sys.stdout.buffer)
             sys.stdout.flush()
 
 

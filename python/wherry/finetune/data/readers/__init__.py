@@ -14,7 +14,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 
-from ..decoding import COMPRESSIONS
 from .base import Document, File, Record
 
 # A blank first piece shorter than this is the whole file.
@@ -31,7 +30,7 @@ def _readers() -> list[ModuleType]:
 def named(path: Path) -> ModuleType | None:
     name = path.name.lower()
     # Editors add .txt to a name that they do not know.
-    for ending in (*COMPRESSIONS, "zstd", "txt"):
+    for ending in ("gz", "zst", "zstd", "xz", "bz2", "txt"):
         name = name.removesuffix(f".{ending}")
     return next((reader for reader in _readers() if name.endswith(reader.SUFFIXES)), None)
 
