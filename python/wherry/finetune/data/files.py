@@ -27,7 +27,8 @@ def _files(given: PathArgument, splits: Sequence[str], notes: Notes) -> list[Pat
     path = Path(given)
     if path.is_dir():
         names = [file.relative_to(path) for file in folders.walk(path)]
-        return [path / name for name in folders.choose(path, names, splits, notes)]
+        saved = Path("dataset_dict.json") in names
+        return [path / name for name in folders.choose(path, names, splits, notes, saved)]
     if not path.exists():
         if hub.is_name(given):
             return hub.download(str(given), splits, notes)

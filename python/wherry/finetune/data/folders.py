@@ -56,10 +56,13 @@ def split_of(name: Path) -> str | None:
     return None
 
 
-def choose(folder: Path, names: Sequence[Path], splits: Sequence[str], notes: Notes) -> list[Path]:
+def choose(
+    folder: Path, names: Sequence[Path], splits: Sequence[str], notes: Notes, of_library: bool
+) -> list[Path]:
     """Of the paths inside a folder, those of the first of `splits` that it has.
 
-    Files that name no split belong to the training data, and serve where no split is there.
+    Files that name no split serve where no split is there. They belong to the training data too,
+    unless the `datasets` library laid the folder out, which makes them a split of another name.
     """
     found: dict[Path, str | None] = {}
     for name in names:
@@ -68,7 +71,7 @@ def choose(folder: Path, names: Sequence[Path], splits: Sequence[str], notes: No
         else:
             found[name] = split_of(name)
     split = next((split for split in splits if split in found.values()), None)
-    wanted = {split, None} if split == "train" else {split}
+    wanted = {split, None} if split == "train" and not of_library else {split}
     if found and not wanted & {*found.values()}:
         name = next(iter(found))
         raise DataError(
@@ -77,6 +80,6 @@ def choose(folder: Path, names: Sequence[Path], splits: Sequence[str], notes: No
         )
     for name in found:
         if found[name] not in wanted:
-            other = f"the {found[name] or 'train'} split"
+            other = f"the {found[name]} split" if found[name] else f"no part of the {split} split"
             notes.add(f"file{{s}} skipped as {other}", str(folder / name))
     return [name for name in found if found[name] in wanted]

@@ -1,5 +1,6 @@
 """A data set on the Hugging Face hub, named as `user/name` or `user/name:subset`."""
 
+import collections
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -24,6 +25,16 @@ def is_name(given: PathArgument) -> bool:
     return not Path(given).parent.exists() and not _is_data(Path(given))
 
 
+def _of_one_format(files: list[Path], name: str, notes: Notes) -> list[Path]:
+    """Many data sets hold the same rows in several formats, or a list of labels beside them."""
+    counts = collections.Counter(map(readers.named, files))
+    usual = max(counts, key=lambda reader: (reader is not None, counts[reader]), default=None)
+    for file in files:
+        if readers.named(file) is not usual:
+            notes.add("file{s} in another format skipped", f"{name}/{file}")
+    return [file for file in files if readers.named(file) is usual]
+
+
 def download(given: str, splits: Sequence[str], notes: Notes) -> list[Path]:
     """The files of one split, in the hub's cache."""
     name, _, subset = given.partition(":")
@@ -36,7 +47,7 @@ def download(given: str, splits: Sequence[str], notes: Notes) -> list[Path]:
     subsets = sorted({str(file.parent) for file in files if not folders.split_of(file.parent)})
     if subset:
         files = [file for file in files if f"/{subset}/" in f"/{file}"]
-    chosen = folders.choose(Path(name), files, splits, notes)
+    chosen = _of_one_format(folders.choose(Path(name), files, splits, notes, True), name, notes)
     several = len({file.parent for file in chosen if str(file.parent) in subsets}) > 1
     if (several and not subset) or (subset and not chosen):
         raise DataError(f"{name} has the subsets {', '.join(subsets)}. Name one, as {name}:SUBSET")
