@@ -84,7 +84,8 @@ class LanguageModel(nn.Module):
     @property
     def shares_prefixes(self) -> bool:
         """Whether the examples of a `Tree` may share their first tokens."""
-        return self.causal and self.config.head.pooling != "mean"
+        head = self.config.head
+        return self.causal and head.kind != "embed" and head.pooling != "mean"
 
     @property
     def embedding(self) -> Table:

@@ -80,8 +80,11 @@ def test_metrics_count_what_the_pipeline_answers(classifier, tmp_path):
     assert (result.examples, result.base) == (31, None)
     assert result.accuracy == pytest.approx(sum(a == b for a, b in pairs) / 31)
     assert result.macro_f1 == pytest.approx(sum(f1) / 4)
-    at = next(at for at, (a, b) in enumerate(pairs) if a != b)
-    assert tuple(vars(result.wrong[0]).values()) == (rows[at]["text"].lower(), *pairs[at])
+    assert len(result.wrong) == 5
+    for wrong in result.wrong:
+        at = int(wrong.place.removeprefix(f"{tmp_path}/rows.jsonl:")) - 1
+        assert (wrong.input, wrong.expected, wrong.answer) == (rows[at]["text"], *pairs[at])
+        assert wrong.expected != wrong.answer
     assert "taken for" in str(result)
 
 

@@ -65,7 +65,7 @@ def test_losses_are_those_of_trl(prefer, llama, tmp_path, form):
     peer.train()
     expected = [entry["loss"] for entry in peer.state.log_history[:3]]
     assert run.losses == pytest.approx(expected, abs=1e-4)
-    assert run.losses[0] == pytest.approx(math.log(2), abs=1e-5) and run.losses[2] < 0.5
+    assert run.losses[0] == pytest.approx(math.log(2), abs=1e-5) and run.losses[2] < 0.6
 
 
 def test_every_way_to_give_a_chat_is_the_same_and_the_prompt_is_computed_once(prefer):

@@ -5,7 +5,7 @@ import dataclasses
 import hashlib
 import itertools
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from wherry.tokenizer import Tokenizer
 
 from .encoder import Encoder
 from .files import TRAIN, VALIDATION, Paths, default_records, read_records
+from .readers.base import Record
 from .store import Split, Store
 from .text_encoder import TextEncoder
 
@@ -105,33 +106,24 @@ def _held_out_count(store: Store, share: float | None) -> int:
     return min(max(count, 1), len(store) - 1)
 
 
-@contextlib.contextmanager
-def safe_errors() -> Iterator[None]:
-    """An error quotes files' names and their text, which must not reach a terminal raw."""
-    try:
-        yield
-    except DataError as error:
-        raise DataError(printable(str(error))) from None
-
-
 def fill(
     encoder: Encoder,
     flag: str,
     paths: Paths,
     splits: Sequence[str],
-    scratch: PathArgument | None,
-    first: int = 0,
-) -> Store:
-    """A new store with the examples of `paths`, which `flag` named."""
-    store, notes = Store(encoder.length, scratch, encoder.next_token, first), encoder.notes
-    with contextlib.ExitStack() as on_failure, safe_errors():
-        on_failure.callback(store.close)
+    store: Store,
+    through: Callable[[Iterable[Record]], Iterable[Record]] = iter,
+) -> None:
+    """Adds the examples of `paths`, which `flag` named. The records pass `through` on their way."""
+    notes = encoder.notes
+    try:
         records = read_records(paths, splits, encoder.options, encoder, notes)
-        encoder.encode(records if paths else default_records(), store)
-        if not len(store):
-            raise DataError("\n  ".join([f"{flag} leaves no usable example:", *notes.lines()]))
-        on_failure.pop_all()
-    return store
+        encoder.encode(through(records if paths else default_records()), store)
+    except DataError as error:
+        # It quotes files' names and their text, which must not reach a terminal raw.
+        raise DataError(printable(str(error))) from None
+    if not len(store):
+        raise DataError("\n  ".join([f"{flag} leaves no usable example:", *notes.lines()]))
 
 
 def prepare(
@@ -151,18 +143,22 @@ def prepare(
     if length < 2:
         raise DataError(f"--length must be at least 2, got {length}")
     reading = encoder(options, tokenizer, length, vocab_size, status)
-    store = fill(reading, "--data", options.data, TRAIN, scratch)
-    system = next(iter(reading.systems)) if len(reading.systems) == 1 else None
-    if options.eval_data:
-        with contextlib.ExitStack() as on_failure:
+    with contextlib.ExitStack() as on_failure:
+
+        def filled(flag: str, paths: Paths, splits: Sequence[str], first: int) -> Store:
+            store = Store(length, scratch, encoder.next_token, first)
             on_failure.callback(store.close)
-            evaluation = fill(
-                reading, "--eval-data", options.eval_data, VALIDATION, scratch, len(store)
-            )
-            on_failure.pop_all()
-        train, held_out = Split.whole(store), Split.whole(evaluation)
-    else:
-        train, held_out = Split.divide(store, _held_out_count(store, options.held_out))
+            fill(reading, flag, paths, splits, store)
+            return store
+
+        store = filled("--data", options.data, TRAIN, 0)
+        system = next(iter(reading.systems)) if len(reading.systems) == 1 else None
+        if options.eval_data:
+            evaluation = filled("--eval-data", options.eval_data, VALIDATION, len(store))
+            train, held_out = Split.whole(store), Split.whole(evaluation)
+        else:
+            train, held_out = Split.divide(store, _held_out_count(store, options.held_out))
+        on_failure.pop_all()
     lines = reading.notes.lines()
     if not len(held_out) and options.held_out != 0:
         lines.append("there is only one example, so none is held out; --eval-data can give some")

@@ -12,6 +12,7 @@ from .layout import Layout, Names, listed, plain
 from .notes import Notes
 from .readers.base import Document, Record
 from .store import Store
+from .values import as_text
 
 STATUS_SECONDS = 10.0
 # The last tokens of a text's beginning may differ from those of the whole text.
@@ -36,6 +37,8 @@ class Encoder(ABC):
         status: Callable[[str], None] | None = None,
     ) -> None:
         self.options, self.tokenizer, self.length = options, tokenizer, length
+        self.choices = [options]
+        """The ways to name the columns, in the order tried. `options` is the one that fits."""
         self.notes = Notes()
         self.cut = 0
         self.keeps_all = False
@@ -56,6 +59,10 @@ class Encoder(ABC):
     def add(self, record: Mapping[str, Any], layout: Layout, place: str, store: Store) -> None:
         """Stores the record's examples. A `ValueError` is reported with the place."""
 
+    def quote(self, record: Mapping[str, Any], layout: Layout, place: str) -> list[str]:
+        """An example as its author wrote it: what the model is given, and then its other texts."""
+        return [as_text(record[key], key, place) for key in layout.values()]
+
     def add_text(self, document: Document, store: Store) -> None:
         raise DataError(f"{document.place}: this is plain text, and the task needs {self.expected}")
 
@@ -69,8 +76,16 @@ class Encoder(ABC):
 
     def find(self, names: Sequence[str]) -> Layout | None:
         if names != self._last[0]:
-            self._last = names, self.layout(Names(names))
+            self._last = names, self._first_layout(Names(names))
         return self._last[1]
+
+    def _first_layout(self, names: Names) -> Layout | None:
+        for options in self.choices:
+            self.options = options
+            if layout := self.layout(names):
+                return layout
+        self.options = self.choices[0]
+        return None
 
     def needed(self, names: Sequence[str]) -> list[str]:
         used = names if self.keeps_all else (self.find(names) or {}).values()

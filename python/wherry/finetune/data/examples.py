@@ -25,6 +25,9 @@ class Chat:
     tools: object = None
     pair: bool = False
 
+    def last(self, role: str) -> str:
+        return next((m["content"] for m in reversed(self.messages) if m["role"] == role), "")
+
 
 def prompt_layout(names: Names, options: DataOptions) -> Layout | None:
     """The keys of all that comes before an answer."""

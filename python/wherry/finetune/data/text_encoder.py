@@ -105,6 +105,10 @@ class TextEncoder(Encoder):
             self.notes.add("system prompt{s} not used, as the chat has its own", place)
         self._add_chat(example, store)
 
+    def quote(self, record: Mapping[str, Any], layout: Layout, place: str) -> list[str]:
+        example = make_example(record, layout, place)
+        return [example.last("user") if isinstance(example, Chat) else "".join(example.pieces)]
+
     @functools.cached_property
     def eos(self) -> list[int]:
         return [] if self.tokenizer.eos_id is None else [self.tokenizer.eos_id]

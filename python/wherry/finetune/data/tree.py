@@ -5,6 +5,7 @@ tokens attend to one another when their ends are equal.
 """
 
 import dataclasses
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -58,6 +59,31 @@ class TreeBatch:
         last = np.full(sequences * len(self.numbers), -1)
         np.maximum.at(last, self.sequences[real], self.index[real])
         return np.where(last < 0, max(0, last.max()), last), last >= 0
+
+    def texts(self, sequences: int) -> Iterator[tuple[int, Integers]]:
+        """Each sequence of a row that shares no prefix, with its place in `last_tokens`."""
+        last, present = self.last_tokens(sequences)
+        for slot in np.flatnonzero(present).tolist():
+            yield slot, self.tokens[last[slot] - self.positions[last[slot]] : last[slot] + 1]
+
+    def dealt(self, sequences: int, rows: int, longest: int) -> tuple[Integers, Integers, Integers]:
+        """`texts` in several rows, whose shape follows from this one's.
+
+        Gives their tokens, positions and ends; the last tokens of each row's sequences; and where
+        each of `last_tokens` is among all of those.
+        """
+        # Dealt in order of length, no row is longer than the mean by more than the longest text.
+        size = -(-self.shape.size // rows) + longest * (rows > 1)
+        tokens, positions, ends = found = np.zeros((3, rows, size), np.int64)
+        ends += np.arange(size) + 1
+        order = np.zeros(sequences * len(self.numbers), np.int64)
+        last, filled = np.zeros((rows, -(-len(order) // rows)), np.int64), [0] * rows
+        for turn, (slot, ids) in enumerate(sorted(self.texts(sequences), key=lambda t: -len(t[1]))):
+            column, row = divmod(turn, rows)
+            own = row, slice(filled[row], end := filled[row] + len(ids))
+            tokens[own], positions[own], ends[own] = ids, np.arange(len(ids)), end
+            filled[row], last[row, column], order[slot] = end, end - 1, row * last.shape[1] + column
+        return found, last, order
 
     def padded(self, shape: Shape) -> "TreeBatch":
         """The same examples in a larger shape. A padding token sees only itself."""

@@ -56,4 +56,7 @@ def predict(
 
     if max_tokens < 1:
         raise ValueError(f"--max-tokens must be at least 1, not {max_tokens}")
+    if options.get("prompt_column") and not options.get("completion_column"):
+        # The rows need no answers.
+        options["text_column"] = options.pop("prompt_column")
     return predict(_options(model, data, options), out, max_tokens, listener or Listener())

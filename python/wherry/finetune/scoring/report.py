@@ -18,13 +18,13 @@ class Wrong:
     input: str
     expected: str
     answer: str
+    #: As `file:line`.
+    place: str
 
 
-def _line(text: str, keep_end: bool = False) -> str:
-    text = " ".join(text.split())
-    if len(text) <= _SHOWN_CHARS:
-        return text
-    return f"... {text[-_SHOWN_CHARS:]}" if keep_end else f"{text[:_SHOWN_CHARS]} ..."
+def _line(text: str) -> str:
+    text, half = " ".join(text.split()), _SHOWN_CHARS // 2
+    return text if len(text) <= _SHOWN_CHARS else f"{text[:half]} ... {text[-half:]}"
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Evaluation:
     def __str__(self) -> str:
         lines = []
         for example in self.wrong:
-            lines.append(f"wrong     {_line(example.input, keep_end=True)}")
+            lines += [f"wrong     {example.place}", f"  given   {_line(example.input)}"]
             lines += [f"  wanted  {_line(example.expected)}", f"  got     {_line(example.answer)}"]
         lines += self.remarks
         lines += [f"base      {self.base_model}"] if self.base else []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -23,16 +24,22 @@ from wherry.tokenizer import Tokenizer
 Results = Iterator[tuple[TreeBatch, Sequence[Tensor]]]
 """Every rank's parts, each with what `Task.evaluate` gave for it after the loss."""
 
-
 _MISTAKES_KEPT = 5
 
 
-class Mistake(NamedTuple):
-    """An example's number, the right answer and the model's. A text has yet to be generated."""
+class Quote(NamedTuple):
+    """One of an example's texts, by its place in `Encoder.quote`."""
 
     number: int
-    expected: str = ""
-    answer: str = ""
+    text: int
+
+
+class Mistake(NamedTuple):
+    """An example's number, the right answer and the model's. None has yet to be generated."""
+
+    number: int
+    expected: str | Quote | None = None
+    answer: str | Quote | None = None
 
 
 def tree_of(part: TreeBatch) -> Tree:
@@ -137,9 +144,11 @@ class Task(ABC):
         """Scores beside the loss, by name."""
         return {}
 
-    def add_mistake(self, number: int, expected: str = "", answer: str = "") -> None:
-        if len(self.mistakes) < _MISTAKES_KEPT:
-            self.mistakes.append(Mistake(number, expected, answer))
+    def add_mistake(self, mistake: Mistake) -> None:
+        """Keeps a few from all over the file, which may be sorted by class."""
+        self.mistakes.append(mistake)
+        self.mistakes.sort(key=lambda kept: zlib.crc32(b"%d" % kept.number))
+        del self.mistakes[_MISTAKES_KEPT:]
 
     def answers(self, part: TreeBatch, outputs: Sequence[Tensor]) -> Iterator[dict[str, Any]]:
         """The columns that `wherry predict` adds to each row, for a model that writes no text."""

@@ -20,7 +20,7 @@ from wherry.finetune.data.readers.base import Coded
 from wherry.finetune.data.store import Store
 from wherry.finetune.data.values import as_text
 from wherry.finetune.data.whole_texts import TEXTS, other_columns
-from wherry.finetune.tasks.base import Results, Task, tree_of
+from wherry.finetune.tasks.base import Mistake, Results, Task, tree_of
 from wherry.models import LanguageModel, ModelConfig, Tree
 from wherry.models.loading import outline
 from wherry.models.source import Source
@@ -68,8 +68,7 @@ class Unlabelled(WholeTextEncoder):
         return layout_of({"text": others.first(*TEXTS) or only})
 
     def add(self, record: Mapping[str, Any], layout: Layout, place: str, store: Store) -> None:
-        keys = [layout[part] for part in ("text", "second") if part in layout]
-        texts = [as_text(record[key], key, place) for key in keys]
+        texts = _texts(record, layout, place)
         if not any(map(str.strip, texts)):
             self.notes.add("example{s} with no text skipped", place)
         elif "label" not in layout:
@@ -78,6 +77,9 @@ class Unlabelled(WholeTextEncoder):
             store.add_group([self.sequence(place, *texts)], self._number(label, place))
         else:
             self.notes.add("example{s} with no label skipped", place)
+
+    def quote(self, record: Mapping[str, Any], layout: Layout, place: str) -> list[str]:
+        return [" | ".join(_texts(record, layout, place))]
 
     def _number(self, label: str, place: str) -> int:
         if label not in self.labels:
@@ -104,6 +106,10 @@ class Labelled(Unlabelled):
         return (
             {**texts, "label": label} if texts and label and label not in texts.values() else None
         )
+
+
+def _texts(record: Mapping[str, Any], layout: Layout, place: str) -> list[str]:
+    return [as_text(record[key], key, place) for part, key in layout.items() if part != "label"]
 
 
 def _label(value: object, key: str, place: str) -> str:
@@ -212,7 +218,7 @@ class Classify(Task):
                     wanted = self._labels[label] if known == IGNORE else self._classes[known]
                     pairs[wanted, self._classes[guess]] += 1
                     if known != guess:
-                        self.add_mistake(int(number), wanted, self._classes[guess])
+                        self.add_mistake(Mistake(int(number), wanted, self._classes[guess]))
         right: Counter[str] = Counter()
         involved: Counter[str] = Counter()
         for (wanted, given), count in pairs.items():

@@ -19,7 +19,7 @@ from wherry.finetune.data.messages import spells_messages
 from wherry.finetune.data.store import Store, Tokens
 from wherry.finetune.data.values import as_list, as_text
 from wherry.finetune.options import DataError, Options
-from wherry.finetune.tasks.base import Results, Task, tree_of
+from wherry.finetune.tasks.base import Mistake, Quote, Results, Task, tree_of
 from wherry.models import LanguageModel, ModelConfig, Tree
 from wherry.tokenizer import Tokenizer
 
@@ -27,7 +27,7 @@ BETA = 0.1
 
 _ANSWERS = ("chosen", "rejected")
 # A margin of log-probability that is only rounding, as all are before the first step.
-_TIE = 1e-2
+_TIE = 1e-4
 
 
 def _common(*sequences: Any) -> int:
@@ -82,6 +82,11 @@ class Preferences(TextEncoder):
             self.notes.add("example{s} skipped because an answer starts past --length", place)
             return
         store.add_group([Tokens(ids, np.arange(len(ids)) >= given) for ids in both])
+
+    def quote(self, record: Mapping[str, Any], layout: Layout, place: str) -> list[str]:
+        prompt = read_prompt(record, layout, place, None)
+        chats = [with_answer(prompt, record[layout[part]], part, True) for part in _ANSWERS]
+        return [chats[0].last("user"), *(chat.last("assistant") for chat in chats)]
 
     def _plain(self, prompt: Chat, answers: list[str]) -> list[list[int]]:
         """The ids of the prompt, and of the prompt with each answer."""
@@ -169,7 +174,7 @@ class Dpo(Task):
                     right += 0.5 if abs(margin) < _TIE else margin > 0
                     likelier, count = likelier + (lead > 0), count + 1
                     if margin <= -_TIE:
-                        self.add_mistake(number, "the first ahead", f"{-margin:.2f} nats behind")
+                        self.add_mistake(Mistake(number, Quote(number, 1), Quote(number, 2)))
         return {"accuracy": right / count, "chosen_is_likelier": likelier / count}
 
 
