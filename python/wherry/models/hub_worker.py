@@ -1,11 +1,12 @@
 """Talks to the Hugging Face hub. Run as a script, with a JSON request; prints a JSON reply.
 
 It is a process of its own because the hub's client takes tens of mebibytes that Python never gives
-back. It imports nothing of wherry's.
+back. Of wherry it imports only the files' plumbing, which needs no extension.
 """
 
 from __future__ import annotations
 
+import contextlib
 import fnmatch
 import json
 import os
@@ -57,11 +58,13 @@ def _patiently(request: Callable[..., Result], *args: Any, **kwargs: Any) -> Res
 
 def _store(path: Path, text: str) -> None:
     """Another run may be reading the cache. One that cannot be written still serves."""
-    aside = path.with_name(f".{path.name}.{os.getpid()}")
-    if os.access(next(parent for parent in path.parents if parent.exists()), os.W_OK):
+    from wherry._io.files import locked, replacing
+
+    # Whoever else has the lock is writing the same.
+    with contextlib.suppress(OSError, RuntimeError):
         path.parent.mkdir(parents=True, exist_ok=True)
-        aside.write_text(text)
-        aside.replace(path)
+        with locked(path.parent), replacing(path) as file:
+            file.write(text.encode())
 
 
 def _listing(name: str, kind: str) -> tuple[Path, dict[str, int]]:
@@ -192,6 +195,7 @@ def main() -> None:
     # The Xet client buffers hundreds of mebibytes; plain HTTP streams to the file.
     os.environ["HF_HUB_DISABLE_XET"] = "1"
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    sys.path.append(str(Path(__file__).parents[2]))
     request = json.loads(sys.argv[1])
     actions: dict[str, Any] = {
         "describe": _describe,
