@@ -10,7 +10,7 @@ from support.llama_cpp import llama_cpp_logits, llama_cpp_text, needs_llama_cpp
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from wherry.cli import main
-from wherry.export import export_gguf
+from wherry.export import export, export_gguf
 from wherry.generation import generate
 from wherry.models import from_pretrained
 from wherry.tokenizer import Tokenizer
@@ -136,6 +136,12 @@ def test_the_stop_token_of_the_template_is_written_and_a_spare_token_is_not(mode
     assert "padding" not in ids
     assert tokenizer.decode([ids["eos"], ids["eot"]]) == "<|endoftext|><|im_end|>"
     assert 'PARAMETER stop "<|im_end|>"\n' in modelfile.read_text()
+
+
+def test_a_start_token_that_the_template_lacks_is_reported(model_folder, tmp_path):
+    (note,) = export(model_folder("tinyllama"), tmp_path / "m.gguf").notes
+    assert "begin a chat with '<s>'" in note
+    assert not export(model_folder("llama3"), tmp_path / "m.gguf").notes
 
 
 SYSTEM = 'Route it\'s "text" {{ to }} {% one %}\n\\n of: café, 日本.'

@@ -7,6 +7,7 @@ import random
 import shutil
 import time
 
+import gguf
 import pytest
 from gguf import GGMLQuantizationType as Type
 from support.gguf_files import in_blocks, rewritten, unpacked
@@ -157,6 +158,14 @@ def test_a_cut_or_damaged_file_gets_a_quick_error(small, tmp_path):
     assert refused > 30
 
 
+def test_tokens_past_the_embedding_are_left_out(small, tmp_path):
+    fields = gguf.GGUFReader(small).fields
+    more = {"tokenizer.ggml.tokens": "<image>", "tokenizer.ggml.token_type": 1}
+    keys = {key: [*fields[key].contents(), item] for key, item in more.items()}
+    longer = rewritten(small, tmp_path / "longer.gguf", keys)
+    assert Tokenizer(resolve(longer)).vocab_size == Source(longer).config.vocab_size
+
+
 def test_a_file_that_changes_is_noticed(small):
     source = Source(small)
     time.sleep(0.01)
@@ -201,6 +210,12 @@ def test_a_model_in_the_store_of_ollama(small, tmp_path, monkeypatch):
     add("library/plain/latest", model=small.read_bytes())
     add("me/brief/1b", model=small.read_bytes(), system=b"Be brief.", params=b'{"temperature": 2}')
     add("library/tuned/latest", model=small.read_bytes(), adapter=b"GGUF")
+    bare = rewritten(small, tmp_path / "bare.gguf", {"tokenizer.chat_template": None}).read_bytes()
+    add("library/base/latest", model=bare, template=b"{{ .Prompt }}")
+    add("library/chat/latest", model=bare, template=b"<|start_header_id|>user{{ .Prompt }}")
+    assert Tokenizer(resolve("ollama:base")).template is None
+    own, made = (Tokenizer(resolve(name)) for name in (small, "ollama:chat"))
+    assert made.render(CHAT, prompt=True) == own.render(CHAT, prompt=True)
     assert_close(logits("ollama:plain"), logits(small))
     brief = Tokenizer(resolve("ollama:me/brief:1b"))
     assert "Be brief." in brief.render(CHAT)
@@ -208,6 +223,6 @@ def test_a_model_in_the_store_of_ollama(small, tmp_path, monkeypatch):
     with pytest.raises(UnsupportedModelError, match="has a GGUF adapter"):
         Source("ollama:tuned")
     with pytest.raises(
-        FileNotFoundError, match="has plain, tuned, me/brief:1b. Run `ollama pull x`"
+        FileNotFoundError, match="has base, chat, plain, tuned, me/brief:1b. Run `ollama pull x`"
     ):
         Source("ollama:x")

@@ -19,8 +19,11 @@ def in_blocks(values, kind):
     return blocks.reshape(len(values), -1)
 
 
-def rewritten(path, target, keys=None, tensors=lambda name, data, kind: (data, kind)):
-    """A copy with other keys, of which None removes one, and other tensors."""
+def rewritten(path, target, keys=None, tensors=lambda name, data, kind: (data, kind), names=None):
+    """A copy with other keys, of which None removes one, and other tensors.
+
+    Tensors that `names` gives the same new name are joined, in the order of `names`.
+    """
     reader = gguf.GGUFReader(path)
     writer = gguf.GGUFWriter(target, reader.fields["general.architecture"].contents())
     for key, field in reader.fields.items():
@@ -31,7 +34,12 @@ def rewritten(path, target, keys=None, tensors=lambda name, data, kind: (data, k
         writer.kv_data[0].pop(key, None)
         if value is not None:
             writer.add_key_value(key, value, gguf.GGUFValueType.get_type(value))
+    names, old = names or {}, {tensor.name: tensor.data for tensor in reader.tensors}
+    for new in dict.fromkeys(names.values()):
+        writer.add_tensor(new, np.concatenate([old[name] for name in names if names[name] == new]))
     for tensor in reader.tensors:
+        if tensor.name in names:
+            continue
         if changed := tensors(tensor.name, tensor.data, tensor.tensor_type):
             writer.add_tensor(tensor.name, changed[0], raw_dtype=changed[1])
     writer.write_header_to_file()

@@ -32,5 +32,9 @@ def llama_cpp_logits(path, text, *flags):
 def llama_cpp_text(path, text, count, *flags):
     """The greedy continuation."""
     greedy = ["-n", count, "--temp", 0, "-no-cnv", "--no-display-prompt", "--special"]
-    output = run("llama-completion", "-m", path, "-p", text, *_EXACT, *greedy, *flags)
-    return output.removesuffix("\n\n")
+    # On a busy machine it may exit before its logger has written all.
+    for _ in range(20):
+        output = run("llama-completion", "-m", path, "-p", text, *_EXACT, *greedy, *flags)
+        if output.endswith("\n\n"):
+            return output.removesuffix("\n\n")
+    pytest.fail(f"llama-completion did not end its output: {output!r}")

@@ -73,6 +73,7 @@ def run(args: argparse.Namespace) -> int:
     command: list[object] = ["llama-cli", "-m", result.base or result.file]
     command += ["--lora", result.file] if result.base else []
     command += ["--chat-template-file", result.template] if result.template else []
+    command += ["--temp", f"{result.temperature:g}"] if result.base else []
     command += ["-c", result.context] if result.context else []
     print(f"  llama.cpp: {shlex.join(map(str, command))}")
     print(f"  Ollama:    ollama create my-model -f {shlex.quote(str(result.modelfile))}")

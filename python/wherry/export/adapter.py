@@ -1,16 +1,17 @@
 """An adapter's factors, read without its base's weights, and their form in llama.cpp."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import wherry
+import wherry.nn.functional as F
 from wherry import Tensor
 from wherry._io.tensor_file import TensorFile, row_spans
 from wherry.export.file import Outgoing
 from wherry.models import LanguageModel, ModelConfig
 from wherry.models.adapter_files import ROWS, factor_names
 from wherry.models.base import StoredLora
-from wherry.models.gguf.names import places
+from wherry.models.gguf.names import Place, places
 from wherry.models.matching import source_of, stored_names
 
 _EMBEDDING, _HEAD = "token_embd.weight", "output.weight"
@@ -21,6 +22,10 @@ class Update(NamedTuple):
 
     left: Tensor
     right: Tensor
+
+
+def _sum(terms: Sequence[Update]) -> Update:
+    return Update(wherry.cat([t.left for t in terms], 1), wherry.cat([t.right for t in terms]))
 
 
 def _row_update(model: LanguageModel, lora: StoredLora, values: Tensor) -> Update:
@@ -52,34 +57,51 @@ def read_updates(model: LanguageModel, lora: StoredLora) -> dict[str, Update]:
             shared = source_of(model).config.tied and not model.config.tied
             for name in {lora.rows_of, "lm_head"} if shared else {lora.rows_of}:
                 terms.setdefault(name, []).append(rows)
-    return {
-        f"{name}.weight": Update(
-            wherry.cat([term.left for term in own], 1), wherry.cat([term.right for term in own])
-        )
-        for name, own in terms.items()
-    }
+    return {f"{name}.weight": _sum(own) for name, own in terms.items()}
+
+
+def _in_file(place: Place, update: Update) -> Update:
+    layout, (b, a) = place.layout, update
+    if layout.transposed or place.name == _EMBEDDING:
+        b, a = a.t(), b.t()
+    b = b if layout.rows is None else b.index_select(0, wherry.tensor(layout.rows))
+    a = a if layout.columns is None else a.index_select(1, wherry.tensor(layout.columns))
+    return Update(b, a)
+
+
+def _joined(parts: Sequence[Place], updates: dict[str, Update]) -> Update:
+    """Takes out the parts' updates, and gives one for their rows in turn."""
+    first, total, terms = 0, sum(part.stored_shape[0] for part in parts), []
+    for part in parts:
+        end = first + part.stored_shape[0]
+        if (own := updates.pop(part.name, None)) is not None:
+            terms.append(Update(F.pad(own.left, (0, 0, first, total - end)), own.right))
+        first = end
+    return _sum(terms)
 
 
 def adapter_tensors(
-    config: ModelConfig, updates: dict[str, Update], alpha: float
+    config: ModelConfig, updates: dict[str, Update], alpha: float, joined: Mapping[str, list[str]]
 ) -> Iterator[Outgoing]:
-    """llama.cpp adds `alpha / rank * B @ A`, where each tensor has a rank of its own."""
-    known = places(config)
-    for name, (b, a) in updates.items():
-        place = known.get(name)
-        ends = () if config.tied else (_EMBEDDING, _HEAD)
-        if place is None or not (place.name.startswith("blk.") or place.name in ends):
-            what = "the tied embedding" if place is None or place.name == _EMBEDDING else name
-            raise ValueError(
-                f"this adapter changes {what}, where llama.cpp cannot apply one. "
-                "Export it merged: leave out --adapter, and add --quantize q8_0 for a small file."
-            )
-        layout = place.layout
-        if layout.transposed or place.name == _EMBEDDING:
-            b, a = a.t(), b.t()
-        b = b if layout.rows is None else b.index_select(0, wherry.tensor(layout.rows))
-        a = a if layout.columns is None else a.index_select(1, wherry.tensor(layout.columns))
-        b = b * (len(a) / alpha)
+    """llama.cpp adds `alpha / rank * B @ A`, where each tensor has a rank of its own.
+
+    `joined` names the parts of each tensor that holds several in the base's file.
+    """
+    known = {place.name: place for place in places(config)}
+    ends = () if config.tied else (_EMBEDDING, _HEAD)
+    usable = [p for p in known.values() if p.name.startswith("blk.") or p.name in ends]
+    if others := updates.keys() - {place.parameter for place in usable}:
+        is_tied = config.tied and others & {"lm_head.weight", known[_EMBEDDING].parameter}
+        raise ValueError(
+            f"this adapter changes {'the tied embedding' if is_tied else min(others)}, where "
+            "llama.cpp cannot apply one. "
+            "Export it merged: leave out --adapter, and add --quantize q8_0 for a small file."
+        )
+    factors = {p.name: _in_file(p, updates[p.parameter]) for p in usable if p.parameter in updates}
+    for name, parts in joined.items():
+        if factors.keys() & parts:
+            factors[name] = _joined([known[part] for part in parts], factors)
+    for name, (b, a) in factors.items():
         # A token's row of A is looked up, as its embedding is.
-        yield Outgoing.of(f"{place.name}.lora_a", a.t() if place.name == _EMBEDDING else a)
-        yield Outgoing.of(f"{place.name}.lora_b", b)
+        yield Outgoing.of(f"{name}.lora_a", a.t() if name == _EMBEDDING else a)
+        yield Outgoing.of(f"{name}.lora_b", b * (len(a) / alpha))

@@ -6,7 +6,9 @@ system, user and assistant turns; it does not cover tools.
 
 from pathlib import Path
 
+from wherry.export.chat import QUESTION
 from wherry.generation.sampling import Sampling
+from wherry.models.gguf_form.description import Gguf
 from wherry.models.system_prompt import default_system
 from wherry.tokenizer.template import TemplateError
 from wherry.tokenizer.tokenizer import MARK, Tokenizer
@@ -52,10 +54,12 @@ def _literal(text: str) -> str:
 def _go_template(tokenizer: Tokenizer) -> str:
     if tokenizer.template is None:
         return "{{ .Prompt }}"
-    glue = _glue(tokenizer, "user", "assistant", "user")
+    glue = _glue(tokenizer, "user", "assistant", "user", "assistant", "user")
     if glue is None:
         raise ValueError("cannot translate the chat template for Ollama: it changes the messages")
-    opening, after_user, after_answer, asking = glue
+    # Mistral's template writes the system prompt before the last question, wherever that is.
+    opening = (_glue(tokenizer, "user") or glue)[0]
+    _, after_user, after_answer, *_, asking = glue
     system = _glue(tokenizer, "system", "user")
     before_system, after_system, _ = system or (opening, "\n\n", "")
     # A template that wants the user to speak first gets an empty turn of theirs.
@@ -81,7 +85,11 @@ def _path(path: Path) -> str:
 
 
 def modelfile_text(
-    tokenizer: Tokenizer, gguf_name: str, context: int, base: str | Path | None = None
+    tokenizer: Tokenizer,
+    description: Gguf,
+    gguf_name: str,
+    context: int,
+    base: str | Path | None = None,
 ) -> str:
     """With a `base`, which is a file or the name of a model in Ollama, the file is an adapter."""
     sampling = Sampling.of(tokenizer.settings.generation)
@@ -103,6 +111,8 @@ def modelfile_text(
     lines = [f"FROM {_path(base) if isinstance(base, Path) else base or file}"]
     lines += [] if base is None else [f"ADAPTER {file}"]
     lines.append(f'TEMPLATE """{_go_template(tokenizer)}"""')
+    if tokenizer.template is not None:
+        lines += description.modelfile(tokenizer.render(QUESTION, prompt=True))
     # The template has it too, but Ollama renders some architectures' chats by its own rules.
     system = default_system(tokenizer.template or "")
     if system is not None and not ('"""' in system or system.endswith('"') or "\r" in system):

@@ -35,9 +35,9 @@ class Stored:
             return Type(self.weights.type_of(self.names[name]))
         return _BY_DTYPE.get(self.weights.entries[self.names[name]].dtype, Type.F32)
 
-    def blocks(self, name: str, place: Place, update: Update | None = None) -> Iterator[Tensor]:
+    def blocks(self, place: Place, update: Update | None = None) -> Iterator[Tensor]:
         """The rows of the file's layout. One that is not plain takes the whole matrix."""
-        chunks = self.weights.chunks(self.names[name])
+        chunks = self.weights.chunks(self.names[place.parameter])
         if update is not None:
             spans = zip(row_spans(place.shape), chunks, strict=True)
             chunks = (rows.float() + update.left[a:b] @ update.right for (a, b), rows in spans)
@@ -49,7 +49,7 @@ class Stored:
 def _choose_type(place: Place, own: Type, changed: bool, wanted: Type | None) -> Type:
     if len(place.shape) != 2 or place.layout.float32:
         return Type.F32
-    if wanted is not None and place.layout.shape(place.shape)[1] % _BLOCK == 0:
+    if wanted is not None and place.stored_shape[1] % _BLOCK == 0:
         return own if not changed and bits(own) <= bits(wanted) else wanted
     # float16 has three more bits than bfloat16 to hold an update in.
     return Type.F16 if changed and own != Type.F32 else own
@@ -65,7 +65,8 @@ def outgoing_tensors(
 ) -> Iterator[Outgoing]:
     """As the tensors are written, `survival` learns how each differs from that of `base`."""
 
-    def encoded(name: str, place: Place, kind: Type) -> Iterator[Tensor]:
+    def encoded(place: Place, kind: Type) -> Iterator[Tensor]:
+        name = place.parameter
         weights, own = stored.weights, stored.names[name]
         untouched = name not in updates and kind == stored.type_of(name)
         if isinstance(weights, GgufWeights) and untouched and kind not in FLOAT_TYPES:
@@ -73,8 +74,8 @@ def outgoing_tensors(
             return
         compared = base is not None and len(place.shape) == 2
         compared = compared and (base is not stored or name in updates)
-        before = base.blocks(name, place) if base is not None and compared else None
-        for rows in stored.blocks(name, place, updates.get(name)):
+        before = base.blocks(place) if base is not None and compared else None
+        for rows in stored.blocks(place, updates.get(name)):
             result = encode(rows, kind)
             if kind != Type.F32 and not decode(result, kind).isfinite().all():
                 raise FloatingPointError(f"{name} is not finite in {kind.name}")
@@ -83,9 +84,10 @@ def outgoing_tensors(
             yield result
 
     head = "token_embd.weight" if config.tied else "output.weight"
-    for name, place in places(config).items():
+    for place in places(config):
+        name = place.parameter
         # The head loses most from four bits. Loading with `quantize` spares it too.
         wanted = quantize and QUANTIZATIONS["q8_0" if place.name == head else quantize]
         kind = _choose_type(place, stored.type_of(name), name in updates, wanted or None)
-        blocks = functools.partial(encoded, name, place, kind)
-        yield Outgoing(place.name, place.layout.shape(place.shape), kind, blocks)
+        blocks = functools.partial(encoded, place, kind)
+        yield Outgoing(place.name, place.stored_shape, kind, blocks)

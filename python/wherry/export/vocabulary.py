@@ -7,6 +7,7 @@ from typing import Any
 import gguf
 from gguf import TokenType
 
+from wherry.export.chat import for_llama_cpp
 from wherry.models.gguf.splitters import NEVER_STRIPPED, SPLITTERS, STRIPPING_NAMES
 from wherry.tokenizer import Tokenizer
 from wherry.tokenizer.backend import is_byte_level, steps
@@ -136,5 +137,6 @@ def add_vocabulary(
     writer.add_token_list(tokens)
     writer.add_token_types(types)
     _add_special_ids(writer, tokenizer, rows)
-    if templates := tokenizer.settings.templates:
+    templates = {n: for_llama_cpp(t, tokenizer) for n, t in tokenizer.settings.templates.items()}
+    if templates:
         writer.add_chat_template([{"name": n, "template": t} for n, t in templates.items()])

@@ -11,6 +11,7 @@ import wherry
 from wherry._io.files import replacing
 from wherry.export.adapter import Update, adapter_tensors, read_updates
 from wherry.export.architecture import add_architecture, exact_context
+from wherry.export.chat import added_start, for_llama_cpp
 from wherry.export.file import Outgoing, write_file
 from wherry.export.modelfile import HEADER, modelfile_text
 from wherry.export.rounding import Survival
@@ -38,8 +39,9 @@ class Exported:
     modelfile: Path
     #: Set where llama.cpp must be given fewer positions than the model has, to compute it rightly.
     context: int | None = None
-    #: For an adapter: the GGUF file that it goes on, and the chat template if it has its own.
+    #: For an adapter: the GGUF file that it goes on, and what that file may have otherwise.
     base: Path | None = None
+    temperature: float | None = None
     template: Path | None = None
     written: list[Path] = dataclasses.field(default_factory=list)
     survival: Survival = dataclasses.field(default_factory=Survival)
@@ -100,6 +102,11 @@ def _write_model(
     tables = add_architecture(writer, config)
     add_vocabulary(writer, tokenizer, config.vocab_size, description.tokenizer)
     _add_sampling(writer, Sampling.of(tokenizer.settings.generation))
+    if start := added_start(tokenizer):
+        result.notes.append(
+            f"llama.cpp and Ollama begin a chat with {start!r}, which this model's template does "
+            "not write, so some answers may differ from wherry's"
+        )
     with contextlib.ExitStack() as stack:
         stored = Stored(stack.enter_context(source.open()), stored_names(model))
         base = stored if updates else None
@@ -129,7 +136,8 @@ def _export_merged(source: Source, quantize: str | None, base: Name | None, to: 
         model = FAMILIES[config.family].build(config, wherry.float32)
         model.source = source
     to.context = exact_context(model.config)
-    text = modelfile_text(tokenizer, to.file.name, to.context or model.config.context)
+    context = to.context or model.config.context
+    text = modelfile_text(tokenizer, description_of(model.config), to.file.name, context)
     updates = {} if lora is None else read_updates(model, lora)
     _write_model(to.file, model, tokenizer, updates, quantize, base if quantize else None, to)
     _write_text(to.modelfile, text, to)
@@ -143,7 +151,8 @@ def _export_adapter(
     assert lora is not None
     base = Source(source.name)
     base_model, base_tokenizer = _outline(base), Tokenizer(base.folder)
-    tensors = [*adapter_tensors(base_model.config, read_updates(model, lora), lora.alpha)]
+    joined = {} if base.gguf is None else base.gguf.joined
+    tensors = [*adapter_tensors(base_model.config, read_updates(model, lora), lora.alpha, joined)]
     description, to.context = description_of(config), exact_context(config)
     if base.gguf is None:
         to.base = to.file.with_name(f"{to.file.stem}-base.gguf")
@@ -152,13 +161,17 @@ def _export_adapter(
         raise ValueError(f"--quantize cannot change the base, {base.name}. Leave out --adapter.")
     else:
         to.base = base.gguf.files[0]
-    if tokenizer.template is not None and tokenizer.template != base_tokenizer.template:
+    to.temperature = Sampling.of(tokenizer.settings.generation).temperature
+    template = tokenizer.template and for_llama_cpp(tokenizer.template, tokenizer)
+    if template and template != base_tokenizer.template:
         to.template = to.file.with_name(f"{to.file.stem}.jinja")
         _check_replaceable(to.template, _TEMPLATE_HEADER.encode(), "wherry's template", source)
     origin: str | Path = to.base if base.gguf else Path(to.base.name)
     if base.name.startswith(ollama.PREFIX):
         origin = base.name.removeprefix(ollama.PREFIX)
-    text = modelfile_text(tokenizer, to.file.name, to.context or config.context, base=origin)
+    text = modelfile_text(
+        tokenizer, description, to.file.name, to.context or config.context, origin
+    )
 
     if base.gguf is None:
         quantize = quantize or read_notes(source.adapter).quantize
@@ -172,7 +185,7 @@ def _export_adapter(
     write_file(writer, tensors, to.file)
     to.written.append(to.file)
     if to.template is not None:
-        _write_text(to.template, f"{_TEMPLATE_HEADER}{tokenizer.template}", to)
+        _write_text(to.template, f"{_TEMPLATE_HEADER}{template}", to)
     _write_text(to.modelfile, text, to)
     if not description.adapters_in_ollama:
         to.notes.append(

@@ -175,7 +175,7 @@ class Source:
         from wherry.models.gguf.model import GgufModel, open_file
 
         if isinstance(found, ollama.OllamaModel):
-            self.gguf = GgufModel(found.file, self.name, None, found.system, found.parameters)
+            self.gguf = GgufModel(found.file, self.name, ollama=found)
         elif self._repository is not None:
             self.gguf = GgufModel(found, self.name, self._repository)
         else:

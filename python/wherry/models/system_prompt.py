@@ -24,6 +24,6 @@ def with_default_system(template: str, text: str) -> str:
 
 def default_system(template: str) -> str | None:
     """What `with_default_system` put there."""
-    found = _PREAMBLE.match(template)
+    found = _PREAMBLE.search(template)
     plain = {escape: character for character, escape in _ESCAPES.items()}
     return re.sub(r"\\.", lambda m: plain.get(m[0], m[0]), found[1]) if found else None

@@ -123,7 +123,8 @@ def gemma_metadata(config: ModelConfig, own_kinds: tuple[str, ...] = ()) -> Meta
 
 
 def gemma_settings(header: Settings, shapes: Shapes, slides: list[Any]) -> dict[str, Any]:
-    # Ollama's converter has names of its own for the two frequencies.
+    # Ollama's converter leaves this out, and has names of its own for the two frequencies.
+    header.defaults(**{"tokenizer.ggml.add_space_prefix": False})
     settings = decoder_settings(header, shapes, theta=header.number("rope.global.freq_base", 1e6))
     local = header.number("rope.freq_base_swa", header.number("rope.local.freq_base", 1e4))
     ropes = {FULL: settings["rope_parameters"], SLIDING: {"rope_type": "default"}}

@@ -22,6 +22,7 @@ from wherry.models.settings import Settings
 
 _USUAL_ROPE = {FULL: {"rope_type": "proportional", PARTIAL: 0.25}}
 _STILL = 1e30
+_VALUES = ("v", "qkv")
 _SHARED = re.compile(r"layers\.(\d+)\.self_attn\.[kv]_(proj|norm)\.\w+")
 
 
@@ -199,6 +200,9 @@ def to_gguf(config: ModelConfig) -> Metadata:
 
 def from_gguf(header: Settings, shapes: Shapes) -> dict[str, Any]:
     header.defaults(final_logit_softcapping=30.0)
+    if header.get("tokenizer.ggml.model") == "llama" and header.get("tokenizer.ggml.merges"):
+        # So Ollama's converter marks this tokenizer, which it runs by its merges all the same.
+        header.override(**{"tokenizer.ggml.model": "gemma4"})
     slides = for_each_layer(header, gemma3.PATTERN)
     settings = gemma3.gemma_settings(header, shapes, slides)
     wide, rope = settings["head_dim"], settings["rope_parameters"][FULL]
@@ -217,7 +221,7 @@ def from_gguf(header: Settings, shapes: Shapes) -> dict[str, Any]:
         "global_head_dim": wide,
         "num_key_value_heads": kv_heads[slides.index(True) if True in slides else 0],
         "num_global_key_value_heads": kv_heads[-1],
-        "attention_k_eq_v": f"blk.{first_full}.attn_v.weight" not in shapes,
+        "attention_k_eq_v": all(f"blk.{first_full}.attn_{v}.weight" not in shapes for v in _VALUES),
         "intermediate_size": inner[0],
         "use_double_wide_mlp": inner[-1] != inner[0],
         "num_kv_shared_layers": header.get("attention.shared_kv_layers", 0),
@@ -231,6 +235,12 @@ def _unused_in_gguf(config: ModelConfig, name: str) -> bool:
     return name.startswith(tuple(f"blk.{i}.attn_{kind}" for i in shared for kind in "kv"))
 
 
+def _modelfile(prompt: str) -> list[str]:
+    """Ollama lays this family's chats out by its own rules, and with its usual parser it thinks."""
+    size = "large" if prompt.endswith("<channel|>") else "small"
+    return [f"RENDERER gemma4-{size}", "PARSER passthrough"] if "<|turn>" in prompt else []
+
+
 GGUF = Gguf(
     "gemma4",
     to_gguf,
@@ -238,6 +248,7 @@ GGUF = Gguf(
     renames={"layer_scalar": "layer_scalar.weight"},
     tokenizer="gemma4",
     adapters_in_ollama=False,
+    modelfile=_modelfile,
     unused=_unused_in_gguf,
 )
 FAMILY = Family(

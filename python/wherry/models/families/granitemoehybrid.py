@@ -31,10 +31,16 @@ def read(settings: Settings) -> ModelConfig:
 
 _MLP = partial(MLP, names=("input_linear", "output_linear"))
 _BLOCK = partial(Block, mlp=_MLP, names=BlockNames(mlp="shared_mlp"))
+_RENAMES = {
+    "shared_mlp.input_linear": "mlp.gate_proj mlp.up_proj",
+    "shared_mlp.output_linear": "mlp.down_proj",
+}
 
 FAMILY = Family(
     ("GraniteMoeHybridForCausalLM", "GraniteMoeHybridModel"),
     read,
     partial(DecoderModel, body=partial(Decoder, block=_BLOCK)),
     tokenizer=AS_SAVED,
+    # To llama.cpp it is a Granite, and it is read back as one.
+    gguf=replace(granite.GGUF, settings=None, renames=_RENAMES),
 )

@@ -139,6 +139,10 @@ def to_gguf(config: ModelConfig) -> Metadata:
 def from_gguf(header: Settings, shapes: Shapes) -> dict[str, Any]:
     settings = decoder_settings(header, shapes)
     kv_heads = for_each_layer(header, "attention.head_count_kv")
+    # Some of Ollama's files name no splitter, and give the MLP's width before it is adjusted.
+    if header.get("tokenizer.ggml.pre", "default") == "default":
+        header.override(**{"tokenizer.ggml.pre": "lfm2"})
+    settings["intermediate_size"] = shapes.get("blk.0.ffn_gate.weight", (1,))[0]
     settings["norm_eps"] = settings.pop("rms_norm_eps")
     return settings | {
         "layer_types": [FULL if count else CONV for count in kv_heads],
@@ -151,7 +155,14 @@ def gguf_layout(config: ModelConfig, name: str) -> Layout:
     return Layout(squeezed=name.endswith("shortconv.conv.weight"))
 
 
-GGUF = Gguf("lfm2", to_gguf, from_gguf, gguf_layout, adapters_in_ollama=False)
+GGUF = Gguf(
+    "lfm2",
+    to_gguf,
+    from_gguf,
+    gguf_layout,
+    adapters_in_ollama=False,
+    other_names={"token_embd_norm.weight": "output_norm.weight"},
+)
 _BODY = partial(Decoder, block=block, norm_name="embedding_norm")
 
 FAMILY = Family(

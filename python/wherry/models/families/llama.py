@@ -72,7 +72,7 @@ def from_gguf(header: Settings, shapes: Shapes) -> dict[str, Any]:
             **dict.fromkeys(("factor", "attention_factor"), 1.0),
             ORIGINAL: settings["max_position_embeddings"],
         }
-    settings["attention_bias"] = "blk.0.attn_q.bias" in shapes
+    settings["attention_bias"] = bool({"blk.0.attn_q.bias", "blk.0.attn_qkv.bias"} & shapes.keys())
     settings["mlp_bias"] = "blk.0.ffn_up.bias" in shapes
     return settings
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,8 @@ from wherry.models.config import ModelConfig
 from wherry.models.families import FAMILIES, config_from
 from wherry.models.folder import temporary_folder
 from wherry.models.gguf.file import CutShortError, Stored, read_header
-from wherry.models.gguf.names import Place, description_of, places
+from wherry.models.gguf.names import Place, description_of, parts_of_tensor, places
+from wherry.models.gguf.ollama import OllamaModel
 from wherry.models.gguf.vocabulary import write_tokenizer_files
 from wherry.models.gguf.weights import GgufWeights, entry_of
 from wherry.models.gguf_form.packed import BLOCK_TYPES, FLOAT_TYPES, Packed
@@ -35,7 +36,7 @@ _FIRST_BYTES = 16 << 20
 _MAX_TABLE = 1 << 14
 _SPLIT = re.compile(r"(.*)-\d{5}-of-(\d{5})\.gguf")
 # Ollama's files hold a model's vision, audio and drafting parts too.
-_NOT_TEXT = ("v.", "a.", "mm.", "mtp.")
+_NOT_TEXT = ("v.", "a.", "mm.", "mtp.", "model.vision_tower.")
 
 
 def parts_of(path: Path) -> list[Path]:
@@ -80,14 +81,31 @@ def _check_types(tensors: Mapping[str, Stored], where: str) -> None:
         )
 
 
+def _take_apart(wanted: Mapping[str, Place], tensors: dict[str, Stored]) -> dict[str, list[str]]:
+    """Replaces each tensor that joins several by those, and returns their names by its own."""
+    joined = {}
+    for name in sorted(tensors.keys() - wanted.keys()):
+        parts = parts_of_tensor(name)
+        if not parts or not wanted.keys() >= {*parts}:
+            continue
+        shapes = [wanted[part].stored_shape for part in parts]
+        if tensors[name].shape == (sum(shape[0] for shape in shapes), *shapes[0][1:]):
+            joined[name], rest = parts, tensors.pop(name)
+            for part, shape in zip(parts, shapes, strict=True):
+                tensors[part] = replace(rest, shape=shape)
+                rest = replace(rest, offset=rest.offset + tensors[part].nbytes)
+    return joined
+
+
 def _match(
-    config: ModelConfig, tensors: dict[str, Stored], where: str
+    config: ModelConfig, wanted: Iterable[Place], tensors: dict[str, Stored], where: str
 ) -> dict[str, tuple[Place, Stored]]:
-    found = {}
-    for name, place in places(config).items():
+    found, description = {}, description_of(config)
+    for place in wanted:
         # Ollama's converter leaves the ending off some names.
-        stored = tensors.pop(place.name, None) or tensors.pop(place.name.rpartition(".")[0], None)
-        shape = place.layout.shape(place.shape)
+        other = description.other_names.get(place.name, place.name.rpartition(".")[0])
+        stored = tensors.pop(place.name, None) or tensors.pop(other, None)
+        shape = place.stored_shape
         if stored is None:
             raise ValueError(f"{where} is damaged: it lacks {place.name}")
         if [n for n in stored.shape if n != 1] != [n for n in shape if n != 1]:
@@ -95,8 +113,8 @@ def _match(
                 f"{where} is damaged: {place.name} is {list(stored.shape)}, "
                 f"but its settings imply {list(shape)}"
             )
-        found[name] = (place, replace(stored, shape=shape))
-    if extra := [name for name in tensors if not description_of(config).unused(config, name)]:
+        found[place.parameter] = (place, replace(stored, shape=shape))
+    if extra := [name for name in tensors if not description.unused(config, name)]:
         raise UnsupportedModelError(f"{where}: wherry's {config.family} has no {extra[0]!r:.80}")
     return found
 
@@ -114,18 +132,14 @@ def _sampling(header: Settings, parameters: Mapping[str, Any]) -> dict[str, Any]
 
 
 class GgufModel:
-    """Opening one checks its header. With a `repository`, the rest is not downloaded yet.
-
-    `system` and `parameters` are those that an Ollama model sets beside its file.
-    """
+    """Opening one checks its header. With a `repository`, the rest is not downloaded yet."""
 
     def __init__(
         self,
         path: Path,
         name: str,
         repository: Repository | None = None,
-        system: str | None = None,
-        parameters: Mapping[str, Any] | None = None,
+        ollama: OllamaModel | None = None,
     ) -> None:
         self.files, self._repository = parts_of(path), repository
         self.folder = temporary_folder("gguf")
@@ -141,11 +155,17 @@ class GgufModel:
         assert family.gguf is not None and family.gguf.settings is not None
         raw = {"model_type": kind, "architectures": [family.architectures[0]]}
         raw |= family.gguf.settings(header, {key: t.shape for key, t in tensors.items()})
-        self.tensors = _match(config_from(raw, name), tensors, name)
+        config = config_from(raw, name)
+        wanted = {place.name: place for place in places(config)}
+        #: The file's tensors that hold several, with llama.cpp's usual names for those.
+        self.joined = _take_apart(wanted, tensors)
+        self.tensors = _match(config, wanted.values(), tensors, name)
         self.entries = {key: entry_of(*both) for key, both in self.tensors.items()}
-        ids = write_tokenizer_files(header, self.folder, system)
+        beside = ollama or OllamaModel(path)
+        header.defaults(**{"tokenizer.chat_template": beside.template})
+        ids = write_tokenizer_files(header, self.folder, config.vocab_size, beside.system)
         self.config = config_from(raw | ids, name)
-        generation = ids | _sampling(header, parameters or {})
+        generation = ids | _sampling(header, beside.parameters)
         (self.folder / "config.json").write_text(json.dumps(self.config.raw, indent=1))
         (self.folder / "generation_config.json").write_text(json.dumps(generation, indent=1))
 

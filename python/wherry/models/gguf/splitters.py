@@ -31,14 +31,18 @@ class Splitter:
 
 
 SPLITTERS = (
-    Splitter(("gpt-2", "phi-2", "mpt", "olmo"), (BYTE_LEVEL,)),
+    Splitter(("gpt-2", "phi-2", "mpt", "olmo", "granite-docling"), (BYTE_LEVEL,)),
     Splitter(("smollm", "refact", "starcoder"), (DIGITS, BYTE_LEVEL)),
-    Splitter(("qwen2", "deepseek-r1-qwen"), _by_letters(r"\p{N}")),
+    Splitter(("qwen2", "deepseek-r1-qwen", "megrez", "kormo"), _by_letters(r"\p{N}")),
     Splitter(("qwen35",), _by_letters(r"\p{N}", r"\p{L}\p{M}", r"[\p{L}\p{M}]")),
-    Splitter(("llama-bpe", "llama3", "llama-v3", "lfm2"), _by_letters(r"\p{N}{1,3}"), True),
+    Splitter(
+        ("llama-bpe", "llama3", "llama-v3", "lfm2", "falcon3", "midm-2.0"),
+        _by_letters(r"\p{N}{1,3}"),
+        True,
+    ),
     Splitter(("dbrx", "smaug-bpe"), _by_letters(r"\p{N}{1,3}")),
-    Splitter(("gpt-4o",), _by_case(r"\p{N}{1,3}", f"{_CONTRACTION}?")),
-    Splitter(("tekken",), _by_case(r"\p{N}", ""), True),
+    Splitter(("gpt-4o", "llama4", "kanana2"), _by_case(r"\p{N}{1,3}", f"{_CONTRACTION}?")),
+    Splitter(("tekken", "pixtral"), _by_case(r"\p{N}", ""), True),
     # For files from before the splitters had names.
     Splitter(("default",), (r"[\p{P}\$\+<=>\^~\|]+", _GPT2, r"\p{N}+", "[0-9][0-9][0-9]")),
 )

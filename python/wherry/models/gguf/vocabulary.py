@@ -114,19 +114,25 @@ def _templates(header: Settings, bos: str | None, system: str | None) -> list[di
     return found
 
 
-def write_tokenizer_files(header: Settings, folder: Path, system: str | None) -> dict[str, Any]:
-    """Returns the ids of the special tokens, as generation_config.json has them."""
+def write_tokenizer_files(
+    header: Settings, folder: Path, rows: int, system: str | None
+) -> dict[str, Any]:
+    """Returns the ids of the special tokens, as generation_config.json has them.
+
+    Ollama's files list tokens for images past the embedding's `rows`. Those are left out.
+    """
     model = header.choice("tokenizer.ggml.model", "", ("gpt2", "llama", "gemma4"))
     tokens = list(_list(header, "tokenizer.ggml.tokens", str))
     header.defaults(**{"tokenizer.ggml.token_type": [int(TokenType.NORMAL)] * len(tokens)})
     types = list(_list(header, "tokenizer.ggml.token_type", int, len(tokens)))
-    vocabulary = {text: i for i, text in enumerate(tokens)}
+    vocabulary = {text: i for i, text in enumerate(tokens[:rows])}
 
+    count = min(rows, len(tokens))
     usual = {"bos": 1, "eos": 2, "unknown": 0} if model == "llama" else {}
     ids = {}
     for name in (*_NAMED.values(), "eot", "eom"):
         header.defaults(**{f"tokenizer.ggml.{name}_token_id": usual.get(name)})
-        if (found := header.token(f"tokenizer.ggml.{name}_token_id", len(tokens))) is not None:
+        if (found := header.token(f"tokenizer.ggml.{name}_token_id", count)) is not None:
             ids[name] = found
     special = {key: tokens[ids[name]] for key, name in _NAMED.items() if name in ids}
 
@@ -161,7 +167,7 @@ def write_tokenizer_files(header: Settings, folder: Path, system: str | None) ->
         | dict.fromkeys(("single_word", "lstrip", "normalized"), False)
         | {"rstrip": strips_after_control(name, text)}
         for i, (text, kind) in enumerate(zip(tokens, types, strict=True))
-        if kind in _ADDED and text and vocabulary[text] == i
+        if kind in _ADDED and text and vocabulary.get(text) == i
     ]
     rest = {"version": "1.0", "added_tokens": added, **pipeline}
     rest["model"] = {"type": "BPE", **options, "vocab": vocabulary}
@@ -177,8 +183,6 @@ def write_tokenizer_files(header: Settings, folder: Path, system: str | None) ->
     stops = [ids.get(name) for name in ("eos", "eot", "eom")] + (more if type(more) is list else [])
     return {
         "bos_token_id": ids.get("bos"),
-        "eos_token_id": [
-            i for i in dict.fromkeys(stops) if type(i) is int and 0 <= i < len(tokens)
-        ],
+        "eos_token_id": [i for i in dict.fromkeys(stops) if type(i) is int and 0 <= i < count],
         "pad_token_id": ids.get("padding"),
     }

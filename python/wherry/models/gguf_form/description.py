@@ -38,7 +38,8 @@ class Layout:
 
     def shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         shape = shape[:1] + shape[2:] if self.squeezed else shape
-        return shape[::-1] if self.transposed else shape
+        shape = shape[::-1] if self.transposed else shape
+        return shape if self.rows is None else (len(self.rows), *shape[1:])
 
     def to_file(self, tensor: Tensor) -> Tensor:
         tensor = tensor.squeeze(1) if self.squeezed else tensor
@@ -70,12 +71,17 @@ class Gguf:
     settings: Callable[[Settings, Shapes], dict[str, Any]] | None
     #: By the tensor's name in the file.
     layout: Callable[[ModelConfig, str], Layout] = plain
-    #: Replacements in a parameter's name, after which the `gguf` package knows it.
+    #: A replacement in a parameter's name, after which the `gguf` package knows it. Several, with
+    #: spaces between, are for a parameter that the file has as that many equal blocks of rows.
     renames: Mapping[str, str] = field(default_factory=dict)
     #: `tokenizer.ggml.model`, where llama.cpp has a tokenizer just for this family.
     tokenizer: str | None = None
     #: False where Ollama runs the family in an engine of its own, which takes no adapters.
     adapters_in_ollama: bool = True
+    #: The Modelfile's further lines, given the text of a prompt.
+    modelfile: Callable[[str], Sequence[str]] = lambda prompt: ()
+    #: Names that Ollama's converter gave to tensors, by llama.cpp's.
+    other_names: Mapping[str, str] = field(default_factory=dict)
     #: Whether a tensor that is no parameter may be in a file, and be left there.
     unused: Callable[[ModelConfig, str], bool] = lambda config, name: False
 
