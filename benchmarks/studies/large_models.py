@@ -2,17 +2,20 @@
 
     benchmarks/study large_models [CHECK...] [--plan] [--scratch DIR]
 
-The files have the real shapes, and holes for weights, so they take no disk. Memory does not depend
-on the values, and a step's time hardly does, but for reading a hole being quicker than a disk.
-`--plan` asks for the least budget and takes no step. Exits with 1 if a target is missed.
+The files for memory have the real shapes, and holes for weights, so they take no disk. Memory does
+not depend on the values. `--plan` takes no step, and gives the predicted peak. `speed` needs
+llama.cpp's `llama-quantize`. Exits with 1 if a target is missed.
 """
 
 import argparse
 import json
 import math
 import shutil
+import subprocess
 import sys
 import tempfile
+import threading
+from contextlib import contextmanager
 from pathlib import Path
 
 from studies.finetune_budgets import MIB, wherry
@@ -58,32 +61,124 @@ def hollow_model(folder, settings):
     return folder
 
 
-def check(scratch, settings, mib, plan, *flags):
+def hollow_q4_k_m(folder):
+    """As llama.cpp mixes it: six bits for the head, and for half of the values and ways down."""
+    import gguf
+    import numpy as np
+
+    from wherry.export.architecture import add_architecture
+    from wherry.export.vocabulary import add_vocabulary
+    from wherry.models import read_config
+    from wherry.models.gguf.names import description_of, places
+    from wherry.tokenizer import Tokenizer
+
+    config, path, total = read_config(folder), folder / "model.gguf", 0
+    writer = gguf.GGUFWriter(path, description_of(config).architecture)
+    add_architecture(writer, config)
+    add_vocabulary(writer, Tokenizer(folder), config.vocab_size)
+    wider = [f"blk.{i}.{n}." for i in range(0, config.layers, 2) for n in ("attn_v", "ffn_down")]
+    for place in places(config).values():
+        name = "Q6_K" if place.name.startswith((*wider, "token_embd.", "output.")) else "Q4_K"
+        kind = gguf.GGMLQuantizationType[name if len(place.shape) == 2 else "F32"]
+        size = math.prod(gguf.quant_shape_to_byte_shape(place.shape, kind))
+        writer.add_tensor_info(place.name, place.shape, np.dtype("f4"), size, raw_dtype=kind)
+        total += writer.ggml_pad(size, writer.data_alignment)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_ti_data_to_file()
+    writer.close()
+    with path.open("r+b") as file:
+        file.truncate(writer.ggml_pad(path.stat().st_size, writer.data_alignment) + total)
+    return path
+
+
+def random_model(folder, settings):
+    from wherry import bfloat16
+    from wherry.models import from_pretrained, save_pretrained
+    from wherry.models.loading import randomize
+
+    model = from_pretrained(hollow_model(folder.with_name("hollow"), settings), dtype=bfloat16)
+    randomize(model)
+    save_pretrained(model, folder)
+    return folder
+
+
+@contextmanager
+def disk_taken(folder):
+    """Watches the free space, since offloaded tensors lie in files that have no names."""
+    free, done, taken = shutil.disk_usage(folder).free, threading.Event(), [0]
+
+    def watch():
+        while not done.wait(0.2):
+            taken.append(free - shutil.disk_usage(folder).free)
+
+    threading.Thread(target=watch).start()
+    try:
+        yield taken
+    finally:
+        done.set()
+
+
+def job(scratch, model, tokens=TOKENS, steps=1):
     data = scratch / "text.jsonl"
-    data.write_text(json.dumps({"text": ("The tide turns. " * TOKENS)[:TOKENS]}) + "\n")
-    job = (
-        *("--model", hollow_model(scratch / "model", settings), "--data", data),
-        *("--out", scratch / "out", "--lora", 8, "--batch", 1, "--length", TOKENS, "--steps", 1),
-        *("--held-out", 0, "--memory", f"{mib}MiB", *flags),
+    data.write_text(json.dumps({"text": ("The tide turns. " * tokens)[:tokens]}) + "\n")
+    return (
+        *("--model", model, "--data", data, "--out", scratch / "out", "--lora", 8, "--batch", 1),
+        *("--length", TOKENS, "--steps", steps, "--held-out", 0),
     )
+
+
+def check(scratch, model, mib, plan, *flags):
+    flags = (*job(scratch, model), "--memory", f"{mib}MiB", *flags)
     if plan:
-        summary = wherry("plan", *job).summary
+        summary = wherry("plan", *flags).summary
         return json.dumps(summary), summary["predicted_peak_bytes"] <= mib * MIB
-    return wherry("finetune", *job).holds(mib)
+    with disk_taken(scratch) as taken:
+        text, met = wherry("finetune", *flags).holds(mib)
+    return f"{text}; {max(taken) / MIB:.0f} MiB of disk", met and max(taken) <= 2048 * MIB
 
 
 def four_bits(scratch, plan):
-    """A 4B model in four bits, one example of 512 tokens: in 3 GiB, with no disk."""
-    return check(scratch, QWEN3_4B, 3072, plan, "--quantize", "q4_0")
+    """A 4B model with `--quantize q4_0`, one example of 512 tokens: in 3 GiB, with no offload."""
+    model = hollow_model(scratch / "model", QWEN3_4B)
+    return check(scratch, model, 3072, plan, "--quantize", "q4_0")
+
+
+def q4_k_m(scratch, plan):
+    """The same from a Q4_K_M file."""
+    return check(scratch, hollow_q4_k_m(hollow_model(scratch / "model", QWEN3_4B)), 3072, plan)
 
 
 def offloaded(scratch, plan):
     """An 8B model in bfloat16, offloaded: in 512 MiB, with at most 2 GiB of disk."""
-    return check(scratch, LLAMA_8B, 512, plan, "--offload", scratch / "offload", "--no-merge")
+    model = hollow_model(scratch / "model", LLAMA_8B)
+    return check(scratch, model, 512, plan, "--offload", scratch / "offload", "--no-merge")
+
+
+def speed(scratch, plan):
+    """A step on a Q4_K_M base: at most 1.1 times the time on the bfloat16 one."""
+    from wherry.export import export_gguf
+
+    if plan:
+        return "not measured", True
+    # A twelfth of the 4B model: every matrix but the embedding keeps its shape.
+    settings = QWEN3_4B | {"num_hidden_layers": 3, "vocab_size": 12672}
+    wide, narrow = random_model(scratch / "model", settings), scratch / "narrow.gguf"
+    file, _ = export_gguf(wide, scratch / "wide.gguf")
+    subprocess.run(["llama-quantize", file, narrow, "Q4_K_M"], check=True, capture_output=True)
+    texts, met = [], True
+    for tokens in (TOKENS, 64):
+        first, second = (
+            wherry("finetune", *job(scratch, model, tokens, 4), "--no-merge").step_seconds
+            for model in (narrow, wide)
+        )
+        texts.append(f"{tokens} tokens: {first:.2f} s and {second:.2f} s, or {first / second:.2f}")
+        met = met and first <= 1.1 * second
+    return "; ".join(texts), met
 
 
 def main():
-    checks = {function.__name__: function for function in (four_bits, offloaded)}
+    checks = {function.__name__: function for function in (four_bits, q4_k_m, offloaded, speed)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("checks", nargs="*", metavar="CHECK", help=" or ".join(checks))
     parser.add_argument("--plan", action="store_true")
