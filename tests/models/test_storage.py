@@ -12,9 +12,8 @@ from model_folders import assert_same_logits, nudge, reference, token_ids, write
 import wherry
 from wherry import models
 from wherry.export import export_gguf
-from wherry.models.loading import outline, randomize, scaled_down
+from wherry.models.loading import load_weights, outline, randomize, scaled_down
 from wherry.models.source import Source
-from wherry.models.storage import in_place_bytes
 
 
 def rounded(model, kind):
@@ -93,9 +92,7 @@ def test_offloaded_frozen_weights_are_read_from_their_own_file(stored_as, tmp_pa
     (shutil.copytree if form == "safetensors" else shutil.copyfile)(stored_as(form), path)
     resident = models.from_pretrained(path, dtype="auto")
     with wherry.disk(tmp_path / "offload"):
-        stays = in_place_bytes(outline(Source(path), dtype="auto"))
         model = models.from_pretrained(path, dtype="auto")
-    assert stays == sum(layer.weight.nbytes for layer in model.matrices().values())
     for name, layer in model.matrices().items():
         assert wherry.equal(layer.pretrained(3, 11), resident.matrices()[name].pretrained(3, 11))
     found = gradients(with_lora(model), tmp_path / "offload")
@@ -104,6 +101,22 @@ def test_offloaded_frozen_weights_are_read_from_their_own_file(stored_as, tmp_pa
     file.write_bytes(file.read_bytes()[::-1])
     with pytest.raises(OSError, match="has changed since it was opened"):
         gradients(model, tmp_path / "offload")
+
+
+@pytest.mark.parametrize("downloaded", [True, False])
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
+def test_a_plan_asks_for_no_disk_for_frozen_matrices(tmp_path, monkeypatch, dtype, downloaded):
+    source = Source(write_model(tmp_path / "base", "qwen2", dtype))
+    if not downloaded:
+        monkeypatch.setattr(Source, "download_bytes", 1)
+    with wherry.disk(tmp_path / "offload"):
+        model = outline(source, dtype="auto")
+    step = wherry.to_static(model, offload=tmp_path / "offload")
+    vectors = sum(parameter.nbytes for parameter in model.parameters() if parameter.ndim == 1)
+    assert step.plan(wherry.from_numpy(token_ids())).disk_bytes == vectors
+    monkeypatch.undo()
+    load_weights(model)
+    assert_same_logits(step, reference(source.folder))
 
 
 def test_scaled_down_model_is_stored_like_the_whole_and_runs(folder_of):

@@ -79,13 +79,17 @@ class LanguageModel(nn.Module):
         self.inherited: StoredLora | None = None
         #: How the matrices were quantized while they were loaded, if they were.
         self.quantize: str | None = None
+        #: The most tokens of an example, for `shares_prefixes`.
+        self.longest = 0
         self.rotary = Rotary(config)
 
     @property
     def shares_prefixes(self) -> bool:
         """Whether the examples of a `Tree` may share their first tokens."""
-        head = self.config.head
-        return self.causal and head.kind != "embed" and head.pooling != "mean"
+        head, limit = self.config.head, self.config.rope and self.config.rope.long_after
+        # LongRoPE turns the same first tokens one way in a long text, and another in a short one.
+        two_ways = limit is not None and self.longest > limit
+        return self.causal and head.kind != "embed" and head.pooling != "mean" and not two_ways
 
     @property
     def embedding(self) -> Table:

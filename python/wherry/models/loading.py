@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from weakref import WeakKeyDictionary
 
 import wherry
@@ -24,7 +25,7 @@ from wherry.models.matching import (
     stored_names,
 )
 from wherry.models.source import Source
-from wherry.models.storage import Dtype, check_dtype, choose_storage, load_matrix
+from wherry.models.storage import Dtype, check_dtype, choose_storage, leave_in_files, load_matrix
 
 __all__ = [
     "from_pretrained",
@@ -81,8 +82,9 @@ def outline(
 ) -> LanguageModel:
     """The model with untouched parameters, checked against the headers of its weights.
 
-    If the source is an adapter folder, `load_weights` adds the adapter into float32 weights.
-    Other weights get it as their own adapter, as do those that `attach_lora` is called on.
+    With the `dtype` "auto", or any matrix narrower than float32, the model is frozen, and takes the
+    adapter of an adapter folder as its own. Otherwise `load_weights` adds that into the weights,
+    unless `attach_lora` is called first.
     """
     check_dtype(dtype)
     notes = read_notes(source.adapter)
@@ -92,12 +94,13 @@ def outline(
     quantize = quantize or notes.quantize
     model = _build(source, config, dtype, quantize)
     inherited = None if source.adapter is None else read_adapter(model, source.adapter)
-    merges_apart = inherited is not None and inherited.unties and not model.narrow
+    frozen = isinstance(dtype, str) or model.narrow
+    merges_apart = inherited is not None and inherited.unties and not frozen
     if _has_own_head(model) or (merges_apart and config.tied):
         model = _build(source, replace(config, tied=False), dtype, quantize)
     model.inherited = inherited
-    if model.narrow:
-        model.requires_grad_(False)
+    if frozen:
+        leave_in_files(model.requires_grad_(False))
         if inherited is not None:
             attach_lora(model, inherited.rank, inherited.alpha, inherited.targets)
     return model
@@ -187,9 +190,11 @@ def from_pretrained(
     """
     source = Source(name_or_folder)
     settle(source)
-    model = outline(
-        source, dtype=dtype, dropout=dropout, quantize=quantize, head=head, labels=labels
-    )
+    build = partial(outline, source, dropout=dropout, quantize=quantize, head=head, labels=labels)
+    model = build(dtype=dtype)
+    if isinstance(dtype, str) and not model.narrow:
+        # A float32 checkpoint stays trainable.
+        model = build(dtype=wherry.float32)
     if (inherited := model.inherited) is not None:
         attach_lora(model, inherited.rank, inherited.alpha, inherited.targets)
     load_weights(model)

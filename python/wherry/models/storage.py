@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import tempfile
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Literal, cast
 
@@ -69,7 +70,8 @@ def choose_storage(model: LanguageModel, dtype: Dtype, quantize: str | None) -> 
         else:
             fitting = own if own in WEIGHT_DTYPES else wherry.float32
             layer.store_as(fitting if isinstance(dtype, str) else dtype)
-            if packed is not None and on_disk and layer.weight.dtype == own != wherry.float32:
+            frozen = isinstance(dtype, str) or dtype != wherry.float32
+            if packed is not None and on_disk and frozen and layer.weight.dtype == own:
                 layer.keep_order(packed.row_order, packed.column_order)
     if quantize is not None and not model.quantized:
         raise ValueError(
@@ -95,15 +97,33 @@ def _stays_in_file(source: Source, layer: Matrix, stored: str) -> bool:
     return frozen and _on_disk(layer.weight) and _is_as_stored(source, layer, stored)
 
 
-def in_place_bytes(model: LanguageModel) -> int:
-    """The size of an outline's weights on disk that will be read from the model's own files."""
+def _point_at_file(
+    source: Source, weights: Weights | GgufWeights, layer: Matrix, stored: str
+) -> None:
+    weight, packed = layer.weight, source.packed(stored)
+    place = (packed.path, packed.offset) if packed else cast("Weights", weights).locate(stored)
+    weight.data = from_file(*place, weight.shape, weight.dtype)
+
+
+def leave_in_files(model: LanguageModel) -> None:
+    """Points an outline's frozen weights on disk at the model's files, so that plans see it.
+
+    Until those are downloaded, a file of holes stands in for them.
+    """
     source = source_of(model)
-    layers = ((matrix_of(model, name), stored) for name, stored in stored_names(model).items())
-    return sum(
-        layer.weight.nbytes
-        for layer, stored in layers
-        if layer is not None and _stays_in_file(source, layer, stored)
-    )
+    # A classifier is trained whole under LoRA.
+    names = (item for item in stored_names(model).items() if not model.in_classifier(item[0]))
+    layers = ((matrix_of(model, name), stored) for name, stored in names)
+    staying = [(layer, n) for layer, n in layers if layer and _stays_in_file(source, layer, n)]
+    if staying and source.download_bytes:
+        with tempfile.NamedTemporaryFile() as holes:
+            holes.truncate(max(layer.weight.nbytes for layer, _ in staying))
+            for weight in (layer.weight for layer, _ in staying):
+                weight.data = from_file(holes.name, 0, weight.shape, weight.dtype)
+    elif staying:
+        with source.open() as weights:
+            for layer, stored in staying:
+                _point_at_file(source, weights, layer, stored)
 
 
 def _write_rows(tensor: Tensor, blocks: Iterable[Tensor]) -> None:
@@ -123,8 +143,7 @@ def _float_rows(source_rows: Iterator[Tensor], layer: Matrix) -> Iterable[Tensor
 def load_matrix(source: Source, weights: Weights | GgufWeights, layer: Matrix, stored: str) -> None:
     weight, packed = layer.weight, source.packed(stored)
     if _stays_in_file(source, layer, stored):
-        place = (packed.path, packed.offset) if packed else cast("Weights", weights).locate(stored)
-        weight.data = from_file(*place, weight.shape, weight.dtype)
+        _point_at_file(source, weights, layer, stored)
     elif packed is not None and (packed.type in BLOCK_TYPES or any(layer.orders)):
         in_file = from_file(packed.path, packed.offset, weight.shape, weight.dtype)
         order = None if layer.orders[0] else packed.row_order
