@@ -53,8 +53,8 @@ def test_job_matches_the_same_recipe_in_transformers(train, chats, tmp_path):
 
 
 def test_accumulation_equals_one_large_batch(train, chats):
-    whole = train("a", data=chats, length=64, batch=6)
-    parts = train("b", data=chats, length=64, batch=2, accumulate=3)
+    whole = train("a", data=chats, length=64, batch=6, precision="fp32")
+    parts = train("b", data=chats, length=64, batch=2, accumulate=3, precision="fp32")
     assert parts.losses == pytest.approx(whole.losses, abs=1e-5)
 
 
