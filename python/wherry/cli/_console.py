@@ -46,6 +46,8 @@ class TextConsole(Listener):
         sys.stdout.flush()
 
     def begin(self, done: int, steps: int) -> None:
+        if done == steps:
+            return
         self._bar = tqdm(
             initial=done,
             total=steps,

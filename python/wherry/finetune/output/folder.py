@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from wherry import checkpoint
 from wherry._io.files import PARTIAL, locked, read_json, sync, write_json
 from wherry.finetune.options import RUN_MARKER as MARKER
 
@@ -46,7 +47,7 @@ class Output:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.checkpoint = folder / CHECKPOINT
+        self.checkpoint, self.best = folder / CHECKPOINT, folder / BEST
         self._marker = _read_marker(folder)
 
     @property
@@ -54,6 +55,10 @@ class Output:
         """What `finish` recorded, if the last run got that far."""
         record = self._marker.get("finished")
         return record if isinstance(record, dict) else None
+
+    def remove_checkpoints(self) -> None:
+        checkpoint.remove(self.checkpoint)
+        checkpoint.remove(self.best)
 
     def begin(self) -> None:
         self._update(finished=None)

@@ -81,7 +81,7 @@ class Recipe:
         self.asked = self.schedule = choose_schedule(task, config, self.epoch)
         self.seconds = job.seconds
         held_out = dataset.held_out.tokens / max(1, dataset.train.tokens)
-        self._epochs_apart = math.ceil(held_out / TRAINING_COST / EVALUATION_SHARE)
+        self._steps_apart = math.ceil(self.epoch * held_out / TRAINING_COST / EVALUATION_SHARE)
 
     def fit_to_clock(self, done: int, spent: float, step_seconds: float) -> None:
         left = (1 - SPARE_TIME_SHARE) * (self.seconds or math.inf) - spent
@@ -92,9 +92,7 @@ class Recipe:
         if self._options.eval_every:
             return self._options.eval_every
         tenth = max(1, math.ceil(steps / EVALUATIONS))
-        if self._options.keep == "best":
-            return tenth
-        return self.epoch * max(self._epochs_apart, math.ceil(tenth / self.epoch))
+        return tenth if self._options.keep == "best" else max(tenth, self._steps_apart)
 
     def evaluates_at(self, step: int, evaluated: int) -> bool:
         """Whether an evaluation is due, the latest having been after step `evaluated`."""

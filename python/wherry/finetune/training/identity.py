@@ -14,6 +14,9 @@ from wherry.finetune.planning.recipe import Schedule
 from wherry.models import LanguageModel
 from wherry.models.loading import source_of, stored_names
 
+Identity = dict[str, Any]
+"""Plain JSON, as checkpoints keep it."""
+
 
 def identify(
     job: Options,
@@ -22,7 +25,7 @@ def identify(
     length: int,
     schedule: Schedule,
     today: date,
-) -> dict[str, Any]:
+) -> Identity:
     """Contents count and paths do not, so a run can move to another machine."""
     source, lora = source_of(model), model.lora
     with source.open() as weights:
@@ -64,11 +67,11 @@ def identify(
             "--keep": job.keep,
         },
     }
-    stored: dict[str, Any] = json.loads(json.dumps(identity))
+    stored: Identity = json.loads(json.dumps(identity))
     return stored
 
 
-def facts(identity: dict[str, Any]) -> dict[str, Any]:
+def facts(identity: Identity) -> dict[str, Any]:
     """The identity as a flat list, for ranks to compare."""
     data, model = identity["data"], identity["model"]
     return {
@@ -91,7 +94,7 @@ def _changes(then: dict[str, Any], now: dict[str, Any]) -> list[str]:
     ]
 
 
-def compare(then: dict[str, Any], now: dict[str, Any], where: object) -> list[str]:
+def compare(then: Identity, now: Identity, where: object) -> list[str]:
     """Raises if `now` cannot go on from `then`. Returns the changes that a run can take."""
     problems = []
     old, new = then["model"], now["model"]

@@ -12,9 +12,12 @@ from typing import Any, Protocol
 
 import wherry
 from wherry.finetune.events import Interrupted, Listener, Step, describe_scores
+from wherry.finetune.options import PathArgument
 from wherry.finetune.planning.recipe import Recipe
 from wherry.finetune.training.best import Best, Record
 from wherry.finetune.training.evaluator import Evaluator, Scores
+from wherry.finetune.training.identity import Identity
+from wherry.finetune.training.profiling import profiled
 from wherry.finetune.training.signals import StopRequest
 from wherry.finetune.training.trainer import Trainer
 
@@ -22,6 +25,8 @@ CHECKPOINT_SECONDS = 600.0
 CHECKPOINT_TIME_SHARE = 0.02
 # What a modest disk writes in a second: the guess, until a checkpoint has been timed.
 DISK_BYTES_A_SECOND = 100e6
+# Under `--time`, a run of fewer steps gets a note.
+FEW_STEPS = 5
 
 
 class Log(Protocol):
@@ -33,7 +38,7 @@ class Log(Protocol):
 class Progress:
     """How far a run has come. A checkpoint keeps it."""
 
-    identity: dict[str, Any]
+    identity: Identity
     step: int = 0
     eval_loss_before: float | None = None
     scores_before: Scores | None = None
@@ -70,7 +75,44 @@ class Loop:
     _training = False
     _checkpoint_due = math.inf
 
-    def evaluate(self) -> Scores | None:
+    def run(
+        self, save_every: int | None, trace: PathArgument | None, keeps_best: bool
+    ) -> tuple[int, Scores | None]:
+        """Leaves the weights to save in the model. Returns their step, and their scores."""
+        progress, steps = self.progress, self.recipe.asked.steps
+        with self._rescuing():
+            if not progress.step:
+                progress.scores_before = before = self._evaluate()
+                progress.eval_loss_before = before["loss"] if before else None
+            with profiled(self._numbers(), steps - progress.step, trace, self.listener) as numbers:
+                self._train(numbers, save_every)
+            if progress.step < min(FEW_STEPS, steps):
+                self.listener.note(f"--time had room for only {progress.step} steps")
+            kept = self._choose(self._evaluate(), keeps_best)
+            self._plot()
+        return kept
+
+    def _choose(self, last: Scores | None, keeps_best: bool) -> tuple[int, Scores | None]:
+        done, best = self.progress.step, self.progress.best
+        if last is None or best is None or best[0] == done:
+            return done, last
+        if not keeps_best:
+            if warning := self.best.warning(best, last):
+                self.listener.note(warning)
+            return done, last
+        self.listener.status(f"kept      step {best[0]:,}, the best: {describe_scores(best[1])}")
+        if best[0] == 0:
+            self.listener.note("no step beat the model as it came, so --keep best saves that")
+        self.best.restore()
+        return best
+
+    def _plot(self) -> None:
+        try:
+            self.log.plot()
+        except OSError as error:
+            self.listener.note(f"the plot was not written: {error}")
+
+    def _evaluate(self) -> Scores | None:
         progress, started = self.progress, time.monotonic()
         scores = self.evaluator.scores(self._attend)
         if scores is None:
@@ -84,7 +126,7 @@ class Loop:
         self.listener.evaluated(progress.step, scores)
         return scores
 
-    def numbers(self) -> Iterator[int]:
+    def _numbers(self) -> Iterator[int]:
         """The numbers of the steps to take. Under `--time`, each step moves the last."""
         self._schedule_checkpoint(self.trainer.checkpoint_bytes() / DISK_BYTES_A_SECOND)
         self._tick()
@@ -97,23 +139,23 @@ class Loop:
             if self.progress.step < self.recipe.schedule.steps:
                 self._fit_to_clock()
 
-    def train(self, numbers: Iterator[int], save_every: int | None) -> None:
+    def _train(self, numbers: Iterator[int], save_every: int | None) -> None:
         try:
             for number in numbers:
                 step = self._step(number)
                 self.log.add(asdict(step))
                 try:
                     if self.recipe.evaluates_at(number, self.progress.evaluated_step):
-                        self.evaluate()
+                        self._evaluate()
                     if save_every and (
                         number % save_every == 0 or number == self.recipe.schedule.steps
                     ):
-                        self.save()
+                        self._save()
                 finally:
                     self.listener.step(step)
                 self._attend()
             if save_every and self.progress.step:
-                self.save()
+                self._save()
         finally:
             self.listener.end()
 
@@ -158,7 +200,7 @@ class Loop:
             return "Nothing was saved."
         return f"The checkpoint of step {self.saved_step} is unchanged."
 
-    def save(self) -> None:
+    def _save(self) -> None:
         if self.saved_step == self.progress.step:
             return
         trainer, started = self.trainer, time.monotonic()
@@ -170,7 +212,7 @@ class Loop:
             self.folder, trainer.model, trainer.optimizer, extra=extra, frozen=False
         )
         self.saved_step = self.progress.step
-        self.log.plot()
+        self._plot()
         self._schedule_checkpoint(time.monotonic() - started)
 
     def _schedule_checkpoint(self, takes: float) -> None:
@@ -184,12 +226,12 @@ class Loop:
         for signal in filter(None, signals):
             if not self.progress.step:
                 raise Interrupted("stopped before the first step", signal)
-            self.save()
+            self._save()
             raise Interrupted(f"stopped after step {self.progress.step}, {self._advice()}", signal)
         if dues[0]:
             started = time.monotonic()
             try:
-                self.save()
+                self._save()
             except OSError as error:
                 # Nobody asked for this checkpoint, and the model may still fit at the end.
                 self.listener.note(f"no checkpoint was saved, and training goes on: {error}")
@@ -201,19 +243,20 @@ class Loop:
             "Run the same command with --resume to go on."
         )
 
-    def rescue(self, error: BaseException) -> None:
-        """Saves a checkpoint if it can, and adds to the error what is left of the run."""
-        if self._consistent:
+    def rescue(self, error: BaseException) -> bool:
+        """Saves a checkpoint if it can, and says whether. The error gets a note of what is left."""
+        if self._consistent and self.progress.step:
             with suppress(OSError, MemoryError):
-                self.save()
+                self._save()
         if self.saved_step == self.progress.step:
             error.add_note(f"  It stopped after step {self.progress.step}, {self._advice()}")
-        else:
-            resume = "" if self.saved_step is None else " --resume goes on from there."
-            error.add_note(f"  {self._kept()}{resume}")
+            return True
+        resume = "" if self.saved_step is None else " --resume goes on from there."
+        error.add_note(f"  {self._kept()}{resume}")
+        return False
 
     @contextmanager
-    def rescuing(self) -> Iterator[None]:
+    def _rescuing(self) -> Iterator[None]:
         """For errors that leave the weights whole, such as a closed pipe or a full disk."""
         try:
             yield
