@@ -35,8 +35,11 @@ def test_only_changed_tensors_are_widened(tmp_path):
 
 
 @pytest.mark.parametrize(("dtype", "step"), [("bfloat16", 5e-5), ("float16", 6e-6)])
-def test_an_update_below_the_spacing_survives_a_16_bit_dtype_on_average(tmp_path, dtype, step):
+@pytest.mark.parametrize("widened", [False, True])
+def test_an_update_below_the_spacing_survives_16_bits_on_average(tmp_path, dtype, step, widened):
     base = write_model(tmp_path / "base", "llama", getattr(torch, dtype))
+    if widened:
+        reference(base).save_pretrained(base := tmp_path / "wide")
     model = models.from_pretrained(base)
     with wherry.no_grad():
         model.lm_head.weight.add_(step)
@@ -49,7 +52,7 @@ def test_an_update_below_the_spacing_survives_a_16_bit_dtype_on_average(tmp_path
     assert (head + step).to(getattr(torch, dtype)).float()[large].equal(head[large])
     change = (new["lm_head.weight"].float() - head)[large].mean()
     assert change.item() == pytest.approx(step, rel=0.2)
-    assert new[UP].equal(old[UP])
+    assert new[UP].float().equal(old[UP].float())
     assert json.loads((tmp_path / "out/config.json").read_text())["dtype"] == dtype
 
 

@@ -137,7 +137,7 @@ def _outgoing(model: LanguageModel, dtype: Dtype) -> tuple[dict[str, Outgoing], 
         if isinstance(dtype, str):
             if not _fits(tensor):
                 tensor, wide = replace(tensor, dtype=wherry.float32), True
-        elif dtype == wherry.float32 or tensor.dtype.itemsize >= 4:
+        elif dtype == wherry.float32:
             tensor = replace(tensor, dtype=dtype)
         else:
             blocks = partial(_rounded_without_bias, tensor.blocks, dtype, generator)
@@ -160,6 +160,7 @@ def saved_bytes(model: LanguageModel, *, dtype: Dtype = "auto", merge: bool = Tr
     if _adapter_alone(model, merge):
         return total
     trained = {name for name, parameter in model.named_parameters() if parameter.requires_grad}
+    trained.update(model.lora.replaced if model.lora else ())
     for name, tensor in _own_tensors(model).items():
         layer = matrix_of(model, name)
         changes = name in trained or (layer is not None and layer.adapted)
