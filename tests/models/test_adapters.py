@@ -79,6 +79,44 @@ def test_adapter_folder_is_merged_for_full_training(folder_of, tmp_path, setting
     assert_same_logits(model, reference(tmp_path / "out"))
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        ("llama", {"rank_pattern": {"q_proj": 6}, "alpha_pattern": {r"1\.self_attn\.v_proj": 40}}),
+        ("llama", {"rank_pattern": {"q_proj": 1}, "use_rslora": True}),
+        ("llama", {"modules_to_save": [*ENDS, "norm"]}),
+        ("qwen2", {"modules_to_save": ENDS}),
+        ("qwen2", {"modules_to_save": ["embed_tokens"]}),
+        ("qwen2", {"modules_to_save": ["lm_head", "mlp"]}),
+    ],
+)
+def test_adapter_with_ranks_or_whole_layers_of_its_own(tmp_path, kind, settings):
+    base, folder = write_model(tmp_path / "base", kind, torch.bfloat16), tmp_path / "adapter"
+    theirs = peft_adapter(base, folder, target_modules=["q_proj", "v_proj"], **settings)
+    merged = outline(Source(folder))
+    load_weights(merged)
+    assert_same_logits(merged.eval(), theirs)
+    with wherry.disk(tmp_path / "offload"):
+        model = outline(Source(folder), dtype="auto")
+    attach_lora(model, 4, None, None, rows=[258])
+    load_weights(model)
+    assert_same_logits(model.eval(), theirs)
+    models.save_pretrained(nudge(model), tmp_path / "out")
+    assert_same_logits(model, reference(tmp_path / "out"))
+    adapted = peft.PeftModel.from_pretrained(reference(base), tmp_path / "out/adapter")
+    assert_same_logits(model, adapted)
+
+
+def test_adapter_for_a_larger_vocabulary_is_refused_with_the_shapes(folder_of, tmp_path):
+    model = reference(folder_of("llama"))
+    model.resize_token_embeddings(270, mean_resizing=False)
+    settings = peft.LoraConfig(target_modules=["q_proj"], modules_to_save=ENDS)
+    peft.get_peft_model(model, settings).save_pretrained(tmp_path, save_embedding_layers=False)
+    with pytest.raises(ValueError, match=r"it has \[270, 32\], and the model takes \[263, 32\]"):
+        models.from_pretrained(tmp_path)
+
+
 @pytest.mark.parametrize("rank", [2, 5])
 def test_adapter_folder_is_continued_by_lora(tmp_path, rank):
     base = write_model(tmp_path / "base", "llama", torch.bfloat16)

@@ -44,13 +44,18 @@ def _row_update(model: LanguageModel, lora: StoredLora, values: Tensor) -> Updat
 
 def read_updates(model: LanguageModel, lora: StoredLora) -> dict[str, Update]:
     """By the name of the weight. `model` may be an outline."""
+    if lora.replaced:
+        raise ValueError(
+            f"this adapter holds {lora.replaced[0]} whole, so merge it before exporting: "
+            "wherry finetune --model ADAPTER --steps 0 --out FOLDER"
+        )
     layers = model.matrices()
     terms: dict[str, list[Update]] = {}
     with TensorFile(lora.file) as file:
         for name in lora.targets:
             layer = layers[name]
             a, b = (file.read(lora.names[f"{name}.{n}"]).float() for n in factor_names(layer))
-            b = b * (lora.alpha / lora.rank)
+            b = b * lora.scales[name]
             terms[name] = [Update(a.t(), b.t()) if layer.transposed else Update(b, a)]
         if lora.rows:
             rows = _row_update(model, lora, file.read(lora.names[f"{lora.rows_of}.{ROWS}"]).float())

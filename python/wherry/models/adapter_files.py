@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 import os
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -39,8 +41,6 @@ _VARIANTS = (
     "use_dora",
     "use_qalora",
     "lora_bias",
-    "rank_pattern",
-    "alpha_pattern",
     "layer_replication",
     "target_parameters",
     "alora_invocation_tokens",
@@ -104,13 +104,14 @@ def _own_name(model: LanguageModel, stored: str) -> str:
 def adapter_tensors(model: LanguageModel) -> dict[str, Tensor]:
     """What was trained, under the names that PEFT saves it by. Rows are given as their change."""
     tensors: dict[str, Tensor] = {}
+    replaced = model.lora.replaced if model.lora else ()
     for name, parameter in model.named_parameters():
         owner, _, kind = name.rpartition(".")
         layer = model.get_submodule(owner)
         if kind.startswith("lora_") and isinstance(layer, Matrix):
             a, b = factor_names(layer)
             name = owner + "." + {"lora_A": a, "lora_B": b, "lora_rows": ROWS}[kind]
-        elif not model.in_classifier(name):
+        elif not model.in_classifier(name) and name not in replaced:
             continue
         tensors[_OUTER + _outer_name(model, name)] = parameter
     return tensors
@@ -126,7 +127,7 @@ def save_adapter(model: LanguageModel, folder: str | os.PathLike[str]) -> None:
     tensors, layers = adapter_tensors(model), model.matrices()
     adapted = [name for name, layer in layers.items() if layer.lora_A is not None]
     # The ending of a name would also select the layers of an image encoder, or of a classifier.
-    ambiguous = model.config.multimodal or head.kind != "generate"
+    ambiguous = model.config.multimodal or head.kind != "generate" or lora.replaced
     settings: dict[str, Any] = {
         "peft_type": "LORA",
         "task_type": _TASKS[head.kind],
@@ -141,8 +142,9 @@ def save_adapter(model: LanguageModel, folder: str | os.PathLike[str]) -> None:
         "bias": "none",
         "inference_mode": True,
     }
-    if head.kind == "classify":
-        settings["modules_to_save"] = list(model.classifier_names)
+    whole = {_outer_name(model, name).rpartition(".")[0] for name in lora.replaced}
+    if whole := whole | {*(model.classifier_names if head.kind == "classify" else ())}:
+        settings["modules_to_save"] = sorted(whole)
     if lora.rows:
         name = _outer_name(model, lora.rows_of)
         settings["trainable_token_indices"] = {name: lora.rows}
@@ -163,8 +165,6 @@ def _read_settings(folder: Path) -> Settings:
     for key in _VARIANTS:
         if settings.get(key):
             settings.unsupported(key, "it reads plain LoRA only")
-    if settings.get("modules_to_save") and settings.get("task_type") != _TASKS["classify"]:
-        settings.unsupported("modules_to_save", "it reads plain LoRA only")
     plain = (True, False, "gaussian", "eva", "orthogonal")
     if settings.get("init_lora_weights", True) not in plain:
         settings.unsupported("init_lora_weights", "that method changes the base model's weights")
@@ -182,37 +182,62 @@ def _read_rows(settings: Settings, vocab_size: int) -> tuple[int, ...]:
     return tuple(rows)
 
 
+def _scale(settings: Settings, stored: str, rank: int) -> float:
+    """That of the layer which has the tensor `stored`."""
+    layer = stored.removeprefix(_OUTER).partition(".lora_")[0]
+    patterns = settings.section("alpha_pattern")
+    try:
+        key = next((k for k in patterns.values if re.fullmatch(rf"(.*\.)?({k})", layer)), None)
+    except re.error:
+        settings.invalid("alpha_pattern", "an object whose keys are regular expressions")
+    alpha = settings.number("lora_alpha", 8) if key is None else patterns.number(key)
+    return alpha / (math.sqrt(rank) if settings.flag("use_rslora", False) else rank)
+
+
+def _own_names(model: LanguageModel, folder: Path, stored: Iterable[str]) -> dict[str, str]:
+    """The file's name for each of the model's. A head that is not the model's is left behind."""
+    names = {_own_name(model, name): name for name in stored}
+    if read_notes(folder).labels != (model.config.head.labels or None):
+        names = {own: name for own, name in names.items() if not model.in_classifier(own)}
+    if model.config.head.kind != "generate":
+        names = {own: name for own, name in names.items() if not own.startswith("lm_head.")}
+    return names
+
+
 def read_adapter(model: LanguageModel, folder: Path) -> StoredLora:
     """An adapter's settings, checked against the model and the header of its weights."""
-    settings = _read_settings(folder)
-    rank, alpha = settings.count("r", 8), settings.number("lora_alpha", 8)
-    if settings.flag("use_rslora", False):
-        alpha *= math.sqrt(rank)
-    with TensorFile(folder / WEIGHTS) as file:
-        entries = file.entries
-    names = {_own_name(model, stored): stored for stored in entries}
-    # A head that the model lacks, or has for other labels, is left behind.
-    if read_notes(folder).labels != (model.config.head.labels or None):
-        names = {name: stored for name, stored in names.items() if not model.in_classifier(name)}
-    if model.config.head.kind != "generate":
-        names = {name: stored for name, stored in names.items() if not name.startswith("lm_head.")}
-    # The tensors say which layers are adapted, whatever pattern chose them.
+    settings, path = _read_settings(folder), folder / WEIGHTS
+    with TensorFile(path) as file:
+        names = _own_names(model, folder, file.entries)
+        found = {name: file.entries[stored].shape for name, stored in names.items()}
+    # The tensors say which layers are adapted and at which rank, whatever pattern chose them.
     targets = sorted({name.partition(".lora_")[0] for name in names if ".lora_" in name})
     rows_of = next((name[: -len(ROWS) - 1] for name in names if name.endswith(ROWS)), "")
     rows = _read_rows(settings, model.config.vocab_size) if rows_of else ()
     expected = {f"{rows_of}.{ROWS}": (len(rows), model.config.width)} if rows else {}
-    optional = {n: tuple(p.shape) for n, p in model.named_parameters() if model.in_classifier(n)}
+    whole = {name: tuple(tensor.shape) for name, tensor in model.state_dict().items()}
+    whole |= {f"{name}.weight": layer.shape for name, layer in model.matrices().items()}
+    copies, ranks, scales = {}, {}, {}
     for name, layer in model.matrices([*targets, rows_of] if rows else targets).items():
-        optional[f"{name}.{BASE_COPY}"] = optional[f"{name}.token_adapter.{BASE_COPY}"] = (
-            layer.shape
-        )
+        copies[f"{name}.{BASE_COPY}"] = copies[f"{name}.token_adapter.{BASE_COPY}"] = layer.shape
+        a, b = (f"{name}.{part}" for part in factor_names(layer))
         if name in targets:
-            a, b = factor_names(layer)
-            expected[f"{name}.{a}"] = (rank, layer.in_features)
-            expected[f"{name}.{b}"] = (layer.out_features, rank)
-    found = {name: entries[stored].shape for name, stored in names.items()}
-    if not targets or expected != {n: s for n, s in found.items() if optional.get(n) != s}:
-        raise ValueError(f"LoRA: {folder / WEIGHTS} does not fit this model at rank {rank}")
+            ranks[name] = rank = max(found.get(a, ())[:1] + (1,))
+            scales[name] = _scale(settings, names.get(a, a), rank)
+            expected[a], expected[b] = (rank, layer.in_features), (layer.out_features, rank)
+    allowed = whole | copies | expected
+    if odd := [name for name in (*found, *expected) if found.get(name) != allowed.get(name)]:
+        has, needs = (f"{list(s[odd[0]])}" if odd[0] in s else "none" for s in (found, allowed))
+        raise ValueError(
+            f"LoRA: {path} does not fit this model: for {odd[0]!r:.200} it has {has}, and the "
+            f"model takes {needs}. Name the base that it was trained on."
+        )
+    if not ranks:
+        raise ValueError(f"LoRA: {path} does not fit this model: it adapts no layer")
     ends = {"lm_head", f"{model.prefix}.{model.embedding_name}"}
-    unties = bool(ends & {*targets}) or rows_of == "lm_head"
-    return StoredLora(rank, alpha, tuple(targets), rows, rows_of, folder / WEIGHTS, names, unties)
+    replaced = tuple(name for name in found if name in whole and not model.in_classifier(name))
+    changed = {*ranks, *(name.rpartition(".")[0] for name in replaced)}
+    unties = bool(ends & changed) or rows_of == "lm_head"
+    highest = max(ranks, key=ranks.__getitem__)
+    rank, alpha = ranks[highest], scales[highest] * ranks[highest]
+    return StoredLora(rank, alpha, scales, replaced, rows, rows_of, path, names, unties)

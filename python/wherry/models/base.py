@@ -24,15 +24,19 @@ class Lora:
     #: The tokens whose rows are trained whole, and the layer that has them.
     rows: tuple[int, ...] = ()
     rows_of: str = ""
+    #: The tensors that an adapter folder brought in place of the base's. They stay frozen.
+    replaced: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class StoredLora:
-    """An adapter in its file. `targets` are the whole names of layers."""
+    """An adapter in its file. `rank` is the highest of its layers'."""
 
     rank: int
     alpha: float
-    targets: tuple[str, ...]
+    #: What each layer's B A is multiplied by, under the layer's whole name.
+    scales: dict[str, float]
+    replaced: tuple[str, ...]
     rows: tuple[int, ...]
     rows_of: str
     file: Path
@@ -40,6 +44,10 @@ class StoredLora:
     names: dict[str, str]
     #: Whether a tied head and embedding differ once it is added in.
     unties: bool
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        return tuple(self.scales)
 
 
 class LanguageModel(nn.Module):

@@ -47,6 +47,7 @@ def _build(
 ) -> LanguageModel:
     model = FAMILIES[config.family].build(config, wherry.float32)
     model.source = source
+    model.inherited = None if source.adapter is None else read_adapter(model, source.adapter)
     choose_storage(model, dtype, quantize)
     return model
 
@@ -93,12 +94,11 @@ def outline(
     config = with_head(source.config.with_dropout(dropout), source.folder, head, labels)
     quantize = quantize or notes.quantize
     model = _build(source, config, dtype, quantize)
-    inherited = None if source.adapter is None else read_adapter(model, source.adapter)
-    frozen = isinstance(dtype, str) or model.narrow
-    merges_apart = inherited is not None and inherited.unties and not frozen
-    if _has_own_head(model) or (merges_apart and config.tied):
+    inherited, frozen = model.inherited, isinstance(dtype, str) or model.narrow
+    # Factors can lie on a tied weight as long as they are not added in.
+    apart = inherited is not None and inherited.unties and (inherited.replaced or not frozen)
+    if _has_own_head(model) or (apart and config.tied):
         model = _build(source, replace(config, tied=False), dtype, quantize)
-    model.inherited = inherited
     if frozen:
         leave_in_files(model.requires_grad_(False))
         if inherited is not None:
@@ -124,6 +124,8 @@ def load_weights(model: LanguageModel) -> None:
                 "have now arrived hold a head of its own. Start again, and it will be used."
             )
         for name, tensor in pretrained_tensors(model).items():
+            if model.inherited is not None and name in model.inherited.replaced:
+                continue
             if name not in names:
                 _start_new(name, tensor)
             elif name.startswith(model.label_layer + ".") and model.config.head.labels:

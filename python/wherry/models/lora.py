@@ -22,6 +22,7 @@ from wherry.models.adapter_files import (
 )
 from wherry.models.base import LanguageModel, Lora, StoredLora
 from wherry.models.layers import Matrix, Projection, Table, blank
+from wherry.models.matching import HEAD
 
 __all__ = [
     "CONFIG",
@@ -76,11 +77,15 @@ def attach_lora(
     if any(not 0 <= row < model.config.vocab_size for row in rows):
         raise ValueError(f"LoRA: rows must be tokens below {model.config.vocab_size}, not {rows}")
     scale = 2 if alpha is None else alpha / rank
-    targets = [targets] if isinstance(targets, str) else list(targets or _usual_targets(model))
-    layers = model.matrices(targets)
+    replaced = old.replaced if old else ()
+    targets = [targets] if isinstance(targets, str) else list(targets or ())
+    if both := [name for name in model.matrices(targets) if f"{name}.weight" in replaced]:
+        raise ValueError(f"LoRA: the adapter holds {both[0]} whole, so it cannot be a target")
+    targets = targets or _usual_targets(model)
     if old is not None:
-        targets += [name for name in old.targets if name not in layers]
-        layers = model.matrices(targets)
+        chosen = model.matrices(targets)
+        targets += [name for name in old.targets if name not in chosen]
+    layers = {n: m for n, m in model.matrices(targets).items() if f"{n}.weight" not in replaced}
     if old is not None and old.rank > rank:
         rank, alpha = old.rank, None
     for name, parameter in model.named_parameters():
@@ -89,8 +94,9 @@ def attach_lora(
         layer.lora_A = blank(rank, layer.in_features)
         layer.lora_B = blank(layer.out_features, rank)
         layer.lora_scale = scale
-    # An adapter on the head already moves each row by itself.
-    wanted = () if "lm_head" in layers or "lm_head" not in model.matrices() else rows
+    # An adapter on the head, or in its place, already moves each row by itself.
+    moves_rows = "lm_head" in layers or HEAD in replaced
+    wanted = () if moves_rows or "lm_head" not in model.matrices() else rows
     trained = tuple(dict.fromkeys((*(old.rows if old else ()), *wanted)))
     embedding = f"{model.prefix}.{model.embedding_name}"
     rows_of = embedding if model.config.tied and embedding not in layers else "lm_head"
@@ -98,7 +104,7 @@ def attach_lora(
     if trained:
         _attach_rows(model, trained, rows_of)
     alpha = scale * rank if alpha is None else alpha
-    model.lora = Lora(rank, alpha, tuple(sorted(set(targets))), trained, rows_of)
+    model.lora = Lora(rank, alpha, tuple(sorted(set(targets))), trained, rows_of, replaced)
 
 
 def reset_lora(model: LanguageModel) -> None:
@@ -123,19 +129,19 @@ def reset_lora(model: LanguageModel) -> None:
 
 def _take_in(model: LanguageModel, old: StoredLora) -> None:
     """The stored adapter becomes the first columns of the model's, which may have more."""
-    layers, parameters = model.matrices(), dict(model.named_parameters())
+    layers, parameters = model.matrices(), model.state_dict()
     with TensorFile(old.file) as file:
         for name in old.targets:
             layer = layers[name]
             a, b = (file.read(old.names[f"{name}.{part}"]).float() for part in factor_names(layer))
             if layer.lora_A is not None and layer.lora_B is not None:
-                layer.lora_A[: old.rank].copy_(a)
-                rest = layer.lora_B.detach().clone()[:, old.rank :]
-                b = b * (old.alpha / old.rank / layer.lora_scale)
+                layer.lora_A[: len(a)].copy_(a)
+                rest = layer.lora_B.detach().clone()[:, len(a) :]
+                b = b * (old.scales[name] / layer.lora_scale)
                 layer.lora_B.copy_(wherry.cat([b, rest], 1))
         for name, stored in old.names.items():
             owner = name.removesuffix("." + BASE_COPY).removesuffix(".token_adapter")
-            if model.in_classifier(name):
+            if model.in_classifier(name) or name in old.replaced:
                 fill(parameters[name], file.chunks(stored))
             elif owner in layers:
                 _check_copy(layers[owner], file, stored)
@@ -196,7 +202,13 @@ def load_adapter(model: LanguageModel, folder: str | os.PathLike[str]) -> Langua
     """Freezes the model and gives it the trainable adapters of a PEFT folder, in place."""
     if model.lora is not None:
         raise ValueError("LoRA: the model already has adapters")
-    model.inherited = stored = read_adapter(model, Path(folder))
+    stored = read_adapter(model, Path(folder))
+    if stored.replaced and (model.narrow or (model.config.tied and stored.unties)):
+        raise ValueError(
+            f"LoRA: {folder} holds {stored.replaced[0]} whole, which this model cannot take as it "
+            "is stored. Give that folder to from_pretrained."
+        )
+    model.inherited = stored
     try:
         with wherry.random.fork_rng():
             return add_lora(model, stored.rank, stored.alpha, stored.targets)

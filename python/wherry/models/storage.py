@@ -37,6 +37,15 @@ def _on_disk(tensor: Tensor) -> bool:
     return tensor._state == "disk"
 
 
+def _base_matrices(model: LanguageModel) -> Iterator[tuple[Matrix, str]]:
+    """Each layer and its stored name, but for a classifier's, and those that an adapter holds."""
+    replaced = model.inherited.replaced if model.inherited else ()
+    for name, stored in stored_names(model).items():
+        layer = matrix_of(model, name)
+        if layer is not None and not model.in_classifier(name) and name not in replaced:
+            yield layer, stored
+
+
 def _new_blocks(model: LanguageModel, layer: Matrix, quantize: str) -> Blocks | None:
     columns = layer.shape[1] if isinstance(layer, Table) else layer.in_features
     small_table = isinstance(layer, Table) and layer.shape[0] < model.config.vocab_size
@@ -54,10 +63,7 @@ def choose_storage(model: LanguageModel, dtype: Dtype, quantize: str | None) -> 
     if quantize is not None and (not isinstance(quantize, str) or quantize not in QUANTIZATIONS):
         raise ValueError(f"quantize must be {' or '.join(QUANTIZATIONS)}, not {quantize!r:.80}")
     source = source_of(model)
-    for name, stored in stored_names(model).items():
-        layer = matrix_of(model, name)
-        if layer is None or model.in_classifier(name):
-            continue
+    for layer, stored in _base_matrices(model):
         packed, own = source.packed(stored), source.entries[stored].dtype
         on_disk = _on_disk(layer.weight)
         if packed is not None and packed.type in BLOCK_TYPES:
@@ -111,10 +117,7 @@ def leave_in_files(model: LanguageModel) -> None:
     Until those are downloaded, a file of holes stands in for them.
     """
     source = source_of(model)
-    # A classifier is trained whole under LoRA.
-    names = (item for item in stored_names(model).items() if not model.in_classifier(item[0]))
-    layers = ((matrix_of(model, name), stored) for name, stored in names)
-    staying = [(layer, n) for layer, n in layers if layer and _stays_in_file(source, layer, n)]
+    staying = [pair for pair in _base_matrices(model) if _stays_in_file(source, *pair)]
     if staying and source.download_bytes:
         with tempfile.NamedTemporaryFile() as holes:
             holes.truncate(max(layer.weight.nbytes for layer, _ in staying))
