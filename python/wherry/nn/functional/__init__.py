@@ -1,5 +1,6 @@
 """The functions behind the layers, with PyTorch's names. docs/nn.md lists our own."""
 
+from wherry._tensor import foreign
 from wherry.nn.functional.activation import (
     alpha_dropout,
     celu,
@@ -231,3 +232,5 @@ __all__ = [
     "upsample_bilinear",
     "upsample_nearest",
 ]
+
+foreign.welcome_all(globals())
