@@ -2,6 +2,7 @@
 
 #include <nanobind/stl/pair.h>
 
+#include <array>
 #include <cstring>
 #include <random>
 
@@ -11,6 +12,8 @@ namespace wherry::python {
 namespace {
 
 using Pair = std::pair<uint64_t, uint64_t>;
+// The seed and the offset, as checkpoints store them.
+using SavedState = std::array<uint64_t, 2>;
 
 // PyTorch's, for a generator that nobody has seeded.
 constexpr uint64_t kFirstSeed = 67280421310721;
@@ -37,17 +40,17 @@ uint64_t offset(const Generator& self) { return self.state().offset; }
 void set_offset(Generator& self, uint64_t offset) { self.set_state({self.state().seed, offset}); }
 
 Tensor get_state(const Generator& self) {
-  const Random state = self.state();
+  const SavedState state{self.state().seed, self.state().offset};
   return tensor_from_bytes({sizeof state}, DType::UInt8, &state);
 }
 
 Generator& set_state(Generator& self, const Tensor& bytes) {
-  Random state;
+  SavedState state{};
   require(bytes.dtype() == DType::UInt8 && bytes.numel() == sizeof state,
           "a random state is uint8[{}], as get_state() gives it, and this is {}", sizeof state,
           bytes.layout());
-  std::memcpy(static_cast<void*>(&state), to_bytes(bytes).data(), sizeof state);
-  self.set_state(state);
+  std::memcpy(state.data(), to_bytes(bytes).data(), sizeof state);
+  self.set_state({state[0], state[1]});
   return self;
 }
 
