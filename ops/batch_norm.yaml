@@ -13,7 +13,7 @@
   flops: 4 * x.numel()
   split: "_ c *_, c, c -> _ c *_, c, c, c"
   grad:
-    "x, weight, bias": batch_norm_gradients(grad, x, weight, mean, rstd, need(x), need(weight), need(bias))
+    "x, weight, bias": batch_norm_gradients(grad, x, weight, mean, rstd, eps, need(x), need(weight), need(bias))
   test:
     torch: "[F.batch_norm(x, None, None, weight, bias, True, 0.0, eps), x.transpose(0, 1).flatten(1).mean(1), None, x.transpose(0, 1).flatten(1).var(1)]"
     args:

@@ -10,7 +10,7 @@
   flops: 4 * x.numel()
   split: "b *_, _, _ -> b *_, b _, b _"
   grad:
-    "x, weight, bias": group_norm_backward(grad, x, weight, mean, rstd, need(x), need(weight), need(bias))
+    "x, weight, bias": group_norm_gradients(grad, x, weight, mean, rstd, eps, need(x), need(weight), need(bias))
   test:
     torch: "[F.group_norm(x, groups, weight, bias, eps)]"
     args:

@@ -24,21 +24,24 @@
       dtypes: [half]
       args: ["randn(11, 67), ints(0, 11, 3, 4), float32"]
 
-- op: "embedding_backward(table: Tensor, grad: Tensor, ids: Tensor, padding_idx: int = -1) -> Tensor"
-  doc: Adds each row of grad to the row of the table that its id names.
-  dtypes: same({table, grad})
+- op: "embedding_backward(table: Tensor, dy: Tensor, ids: Tensor, padding_idx: int = -1) -> Tensor"
+  doc: Adds each row of dy to the row of the table that its id names.
+  dtypes: same({table, dy})
   infer: |
     require_indices(ids);
-    require(table.ndim() == 2 && grad.shape == ids.shape + Dims{table.shape[1]},
-            "the gradient {} does not match the ids {} and the table {}", grad, ids, table);
+    require(table.ndim() == 2 && dy.shape == ids.shape + Dims{table.shape[1]},
+            "the gradient {} does not match the ids {} and the table {}", dy, ids, table);
   shape: table.shape
   reuse: {out: [table]}
   inplace: table
   can_fail: true
-  flops: grad.numel()
+  flops: dy.numel()
   split: "+_ d, *at d, *at -> _ d"
+  grad:
+    dy: embedding(grad, ids, dy.dtype) * unsqueeze(ne(ids, padding_idx), -1)
+    table: grad
   test:
-    torch: "table.index_put((ids,), grad * (ids != padding_idx)[..., None], True)"
+    torch: "table.index_put((ids,), dy * (ids != padding_idx)[..., None], True)"
     args:
       - "randn(5, 7), randn(3, 4, 7), ints(0, 5, 3, 4), 2"
       - "randn(97, 257), randn(513, 257), ints(0, 97, 513)"

@@ -14,7 +14,7 @@
   flops: 8 * logits.numel()
   split: {axes: "r _, r, _ -> r, r", when: reduction != 1}
   grad:
-    logits: cross_entropy_backward(grad, logits, target, weight, lse, reduction, ignore_index, label_smoothing)
+    logits: cross_entropy_gradient(grad, logits, target, weight, lse, reduction, ignore_index, label_smoothing)
   test:
     torch: "F.cross_entropy(logits, target, weight, None, ignore_index, None, ['none', 'mean', 'sum'][reduction], label_smoothing).to(torch.promote_types(logits.dtype, torch.float32))"
     dtypes: [float, half]

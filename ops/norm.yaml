@@ -12,7 +12,7 @@
   flops: 4 * x.numel()
   split: "*rows _, _, _ -> *rows _, *rows, *rows"
   grad:
-    "x, weight, bias": norm_backward(grad, x, weight, mean, rstd, need(x), need(weight), need(bias))
+    "x, weight, bias": layer_norm_gradients(grad, x, weight, mean, rstd, eps, need(x), need(weight), need(bias))
   test:
     torch: "F.layer_norm(x, x.shape[-1:], weight, bias, eps)"
     dtypes: [float, half]
@@ -35,7 +35,7 @@
   flops: 3 * x.numel()
   split: "*rows _, _ -> *rows _, *rows"
   grad:
-    "x, weight": rms_norm_gradients(grad, x, weight, rstd, need(x), need(weight))
+    "x, weight": rms_norm_gradients(grad, x, weight, rstd, eps, need(x), need(weight))
   test:
     torch: "F.rms_norm(x, x.shape[-1:], weight, eps)"
     dtypes: [float, half]

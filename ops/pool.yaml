@@ -23,15 +23,17 @@
     - torch: "F.adaptive_max_pool2d(x, size, True)"
       args: ["randn(2, 3, 7, 9), [3, 4], [], [], [], [], True"]
 
-- op: "max_pool_backward(grad: Tensor, places: Tensor, size: list[int], kernel: list[int], stride: list[int], padding: list[int], dilation: list[int]) -> Tensor"
+- op: "max_pool_backward(dy: Tensor, places: Tensor, size: list[int], kernel: list[int], stride: list[int], padding: list[int], dilation: list[int]) -> Tensor"
   doc: "Adds each gradient at the place of its maximum, in planes of `size`."
-  dtypes: wide_float({grad})
-  infer: require_places(grad, places, size, {kernel, stride, padding, dilation})
-  shape: resized(grad.shape, size)
-  contiguous: [grad, places]
+  dtypes: wide_float({dy})
+  infer: require_places(dy, places, size, {kernel, stride, padding, dilation})
+  shape: resized(dy.shape, size)
+  contiguous: [dy, places]
   split: "*planes *size, *planes *size -> *planes *size"
+  grad:
+    dy: at_places(grad, places, size, kernel, stride, padding, dilation)
   test:
-    torch: "grad.new_zeros(*grad.shape[:-1], size[0]).scatter_add(-1, places.long() + (torch.arange(grad.shape[-1]) * stride[0] if kernel else 0), grad)"
+    torch: "dy.new_zeros(*dy.shape[:-1], size[0]).scatter_add(-1, places.long() + (torch.arange(dy.shape[-1]) * stride[0] if kernel else 0), dy)"
     args:
       - "randn(3, 5), ints(0, 11, 3, 5), [11], [], [], [], []"
       - "randn(131, 509), ints(0, 3, 131, 509).byte(), [1019], [3], [2], [0], [1]"

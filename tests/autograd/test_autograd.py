@@ -346,9 +346,9 @@ def test_overwriting_saved_data_names_both_ops():
 
 def test_a_missing_derivative_is_an_error_and_not_a_zero():
     x = leaf(wherry, 2, 4)
-    y = wherry.nn.functional.layer_norm(x, [4]).exp().sum()
+    y = x.cumprod(1).exp().sum()
     (slope,) = wherry.autograd.grad(y, x, create_graph=True)
-    with pytest.raises(NotImplementedError, match="the derivative of norm_backward"):
+    with pytest.raises(NotImplementedError, match="the derivative of cumprod_backward"):
         slope.exp().sum().backward()
 
 

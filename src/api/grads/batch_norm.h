@@ -3,14 +3,18 @@
 
 #include <utility>
 
-#include "api/composite.h"
-#include "generated/ops.h"
+#include "api/grads/norm.h"
 #include "schema/rules/image.h"
 
 namespace wherry::ops {
 
-inline auto batch_norm_gradients(Tensor grad, Tensor x, Tensor weight, Tensor mean, Tensor rstd,
-                                 bool need_x, bool need_weight, bool need_bias) {
+inline NormGradients batch_norm_gradients(Tensor grad, Tensor x, Tensor weight, Tensor mean,
+                                          Tensor rstd, double eps, bool need_x, bool need_weight,
+                                          bool need_bias) {
+  if (autograd::grad_enabled()) {
+    const NormAxes axes{{x.size(0), x.size(1), -1}, {0, 2}, per_channel(x)};
+    return differentiable_norm_gradients(grad, x, weight, axes, eps);
+  }
   if (!rules::is_channels_last(x.layout())) {
     grad = contiguous(std::move(grad));
   } else if (!rules::is_channels_last(grad.layout())) {

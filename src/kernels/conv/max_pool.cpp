@@ -189,13 +189,13 @@ void max_pool(const Context& ctx, const View& x, const Dims& size, const Dims& k
                [&](int64_t begin, int64_t end) { loop(pool, x, out, places, begin, end); });
 }
 
-void max_pool_backward(const Context& ctx, const View& grad, const View& places, const Dims& size,
+void max_pool_backward(const Context& ctx, const View& dy, const View& places, const Dims& size,
                        const Dims& kernel, const Dims& stride, const Dims& padding,
                        const Dims& dilation, const View& out) {
-  const Pooling pool(out, grad, size.size(), kernel, stride, padding, dilation);
+  const Pooling pool(out, dy, size.size(), kernel, stride, padding, dilation);
   const auto loop = ctx.dtype == DType::Float64 ? unpool_planes<double> : unpool_planes<float>;
   parallel_for(ctx, pool.planes, grain_for(pool.inputs),
-               [&](int64_t begin, int64_t end) { loop(pool, grad, places, out, begin, end); });
+               [&](int64_t begin, int64_t end) { loop(pool, dy, places, out, begin, end); });
 }
 
 }  // namespace wherry::kernels

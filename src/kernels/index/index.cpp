@@ -25,9 +25,9 @@ void embedding(const Context& ctx, const View& weight, const View& ids, DType /*
   slices(weight, {&ids, 1}, 0, out).read(ctx);
 }
 
-void embedding_backward(const Context& ctx, const View& table, const View& grad, const View& ids,
+void embedding_backward(const Context& ctx, const View& table, const View& dy, const View& ids,
                         int64_t padding_idx, const View& out) {
-  slices(out, {&ids, 1}, 0, grad).write(ctx, table, Meeting::Add, 1, padding_idx);
+  slices(out, {&ids, 1}, 0, dy).write(ctx, table, Meeting::Add, 1, padding_idx);
 }
 
 void index_select(const Context& ctx, const View& x, int64_t dim, const View& index,
