@@ -35,6 +35,10 @@ class Bernoulli(Distribution):
     def variance(self) -> Tensor:
         return self.probs * (1 - self.probs)
 
+    @property
+    def mode(self) -> Tensor:
+        return self.probs.detach().round().masked_fill(self.probs == 0.5, wherry.nan)
+
     def sample(self, sample_shape: Shape = ()) -> Tensor:
         return wherry.bernoulli(self.probs.detach().expand(self._extended_shape(sample_shape)))
 

@@ -12,6 +12,7 @@ from wherry.distributions.distribution import (
     inside_unit_interval,
     the_one_given,
 )
+from wherry.nn.functional import one_hot
 
 
 class Categorical(Distribution):
@@ -55,3 +56,50 @@ class Categorical(Distribution):
     def entropy(self) -> Tensor:
         # A masked class has the logit -inf, whose product with its probability would be NaN.
         return -(self.logits.clamp(min=wherry.finfo(self.logits.dtype).min) * self.probs).sum(-1)
+
+
+class OneHotCategorical(Distribution):
+    """As `Categorical`, but a value is a row with a one at its class."""
+
+    def __init__(
+        self,
+        probs: Tensor | None = None,
+        logits: Tensor | None = None,
+        validate_args: bool | None = None,
+    ) -> None:
+        self._categorical = Categorical(probs, logits, validate_args)
+        self.probs, self.logits = self._categorical.probs, self._categorical.logits
+        super().__init__(self.probs.shape[:-1], self.probs.shape[-1:], validate_args)
+
+    def _rows(self, classes: Tensor) -> Tensor:
+        return one_hot(classes, self.event_shape[0]).to(self.probs.dtype)
+
+    @property
+    def mean(self) -> Tensor:
+        return self.probs
+
+    @property
+    def variance(self) -> Tensor:
+        return self.probs * (1 - self.probs)
+
+    @property
+    def mode(self) -> Tensor:
+        return self._rows(self._categorical.mode)
+
+    def sample(self, sample_shape: Shape = ()) -> Tensor:
+        return self._rows(self._categorical.sample(sample_shape))
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        return self._categorical.log_prob(value.argmax(-1))
+
+    def entropy(self) -> Tensor:
+        return self._categorical.entropy()
+
+
+class OneHotCategoricalStraightThrough(OneHotCategorical):
+    """Its samples have the gradient of the probabilities."""
+
+    has_rsample = True
+
+    def rsample(self, sample_shape: Shape = ()) -> Tensor:
+        return self.sample(sample_shape) + (self.probs - self.probs.detach())

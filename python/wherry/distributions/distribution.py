@@ -34,6 +34,10 @@ def inside_unit_interval(probs: Tensor) -> Tensor:
     return probs.clamp(eps, 1 - eps)
 
 
+def sum_last(x: Tensor, count: int) -> Tensor:
+    return x.flatten(-count).sum(-1) if count else x
+
+
 class Distribution:
     """A batch of distributions. A sample has the shape `batch_shape + event_shape`."""
 
@@ -60,6 +64,10 @@ class Distribution:
         raise NotImplementedError(f"{type(self).__name__} has no variance")
 
     @property
+    def mode(self) -> Tensor:
+        raise NotImplementedError(f"{type(self).__name__} does not define its mode")
+
+    @property
     def stddev(self) -> Tensor:
         return self.variance.sqrt()
 
@@ -72,6 +80,9 @@ class Distribution:
 
     def log_prob(self, value: Tensor) -> Tensor:
         raise NotImplementedError(f"{type(self).__name__} does not define log_prob()")
+
+    def icdf(self, value: Tensor) -> Tensor:
+        raise NotImplementedError(f"{type(self).__name__} does not define icdf()")
 
     def entropy(self) -> Tensor:
         raise NotImplementedError(f"{type(self).__name__} does not define entropy()")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from wherry._tensor import Tensor
-from wherry.distributions.distribution import Distribution, Shape
+from wherry.distributions.distribution import Distribution, Shape, sum_last
 
 
 class Independent(Distribution):
@@ -34,6 +34,10 @@ class Independent(Distribution):
     def variance(self) -> Tensor:
         return self.base_dist.variance
 
+    @property
+    def mode(self) -> Tensor:
+        return self.base_dist.mode
+
     def sample(self, sample_shape: Shape = ()) -> Tensor:
         return self.base_dist.sample(sample_shape)
 
@@ -41,11 +45,7 @@ class Independent(Distribution):
         return self.base_dist.rsample(sample_shape)
 
     def log_prob(self, value: Tensor) -> Tensor:
-        return self._joined(self.base_dist.log_prob(value))
+        return sum_last(self.base_dist.log_prob(value), self.reinterpreted_batch_ndims)
 
     def entropy(self) -> Tensor:
-        return self._joined(self.base_dist.entropy())
-
-    def _joined(self, each: Tensor) -> Tensor:
-        count = self.reinterpreted_batch_ndims
-        return each.flatten(-count).sum(-1) if count else each
+        return sum_last(self.base_dist.entropy(), self.reinterpreted_batch_ndims)

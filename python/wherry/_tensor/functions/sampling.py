@@ -168,6 +168,21 @@ def multinomial(
     return _ops.searchsorted(edges, points * edges[..., -1:], True).clamp(max=input.shape[-1] - 1)
 
 
+def poisson(rates: Tensor, generator: _C.Generator | None = None) -> Tensor:
+    """Counts up to a uniform quantile, from where the mass starts. It reads the largest rate."""
+    rate = rates.detach().double()
+    if not ((rate >= 0) & rate.isfinite()).all():
+        raise RuntimeError("poisson: every rate must be finite and not negative")
+    reach = 8 * math.isqrt(int(rate.max()) if rate.numel() else 0) + 16
+    result = count = (rate.floor() - reach).clamp(min=0)
+    mass = (count.xlogy(rate) - rate - (count + 1).lgamma()).exp()
+    remaining = rand_like(rate, generator=generator)
+    for _ in range(2 * reach):
+        remaining, count = remaining - mass, count + 1
+        result, mass = result + (remaining > 0), mass * rate / count
+    return cast(result, rates.dtype)
+
+
 def dropout(input: Tensor, p: float, train: bool) -> Tensor:
     return _ops.dropout(input, p, _draw(None)) if train and p else input
 
