@@ -22,6 +22,7 @@ MODULES = (
     *("nn", "nn.functional", "nn.init", "nn.utils", "optim", "optim.lr_scheduler"),
     *("utils.data", "utils.checkpoint", "autograd", "amp", "linalg", "special", "random"),
     *("optim.swa_utils", "distributions", "cuda", "testing", "autograd.functional"),
+    *("func", "nn.utils.parametrize", "nn.utils.parametrizations", "nn.attention"),
 )
 INTRODUCTION = """\
 # What is supported

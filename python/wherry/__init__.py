@@ -13,13 +13,14 @@ _SUBMODULES = (
     *("amp", "autograd", "backends", "checkpoint", "cuda", "distributed", "distributions"),
     *("finetune", "generation", "interop", "jit", "linalg", "memory", "models", "nn", "ops"),
     *("optim", "profiler", "random", "special", "testing", "tokenizer", "utils"),
-    *("accelerator", "mps", "mtia", "xpu"),
+    *("accelerator", "compiler", "func", "mps", "mtia", "version", "xpu"),
 )
 _HOMES = {
     "_disk": ("disk",),
     "_io.serialization": ("load", "save"),
     "amp": ("autocast", "get_autocast_dtype", "is_autocast_enabled"),
     "autograd": ("enable_grad", "inference_mode", "is_grad_enabled", "no_grad", "set_grad_enabled"),
+    "func": ("vmap",),
     "interop": ("from_torch",),
     "jit": ("BudgetError", "compile", "to_static"),
     "linalg": ("pinverse",),

@@ -7,6 +7,7 @@ from wherry import cuda as cuda
 from wherry import distributed as distributed
 from wherry import distributions as distributions
 from wherry import finetune as finetune
+from wherry import func as func
 from wherry import generation as generation
 from wherry import interop as interop
 from wherry import jit as jit
@@ -55,9 +56,12 @@ from wherry.autograd import is_grad_enabled as is_grad_enabled
 from wherry.autograd import no_grad as no_grad
 from wherry.autograd import set_grad_enabled as set_grad_enabled
 from wherry.backends import absent
+from wherry.backends import version as version
+from wherry.func import vmap as vmap
 from wherry.interop import from_torch as from_torch
 from wherry.jit import BudgetError as BudgetError
 from wherry.jit import compile as compile
+from wherry.jit import scripting
 from wherry.jit import to_static as to_static
 from wherry.linalg import pinverse as pinverse
 from wherry.nn.functional import conv1d as conv1d
@@ -84,3 +88,4 @@ from wherry.random import set_rng_state as set_rng_state
 
 __version__: str
 accelerator = mps = mtia = xpu = absent
+compiler = scripting

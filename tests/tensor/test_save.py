@@ -1,8 +1,10 @@
 """`wherry.save` and `wherry.load`."""
 
+import argparse
 import io
 import math
 
+import numpy as np
 import pytest
 import safetensors.torch
 import torch
@@ -78,3 +80,11 @@ def test_save_writes_through_a_symbolic_link_and_keeps_the_mode(tmp_path):
     assert link.is_symlink() and wherry.load(real).tolist() == [1]
     assert real.stat().st_mode & 0o777 == 0o600
     assert sorted(tmp_path.iterdir()) == [link, real]
+
+
+def test_what_scripts_put_beside_their_weights_comes_back(tmp_path):
+    rest = [argparse.Namespace(out=tmp_path, skip={1}), np.bool_(True), wherry.Size([2])]
+    wherry.save([np.arange(3, dtype=np.uint32), *rest], tmp_path / "run.pt")
+    array, *loaded = wherry.load(tmp_path / "run.pt")
+    assert (array.dtype, array.tolist()) == (np.uint32, [0, 1, 2])
+    assert loaded == rest and loaded[2].numel() == 2

@@ -49,8 +49,10 @@ def _write(obj: object, path: Path) -> None:
     write_tensors(path, stored, through_links=True)
 
 
-def save(obj: object, f: File) -> None:
-    """Writes tensors, numbers, strings and None, in any lists, tuples and dicts."""
+def save(
+    obj: object, f: File, *, pickle_protocol: int = 2, _use_new_zipfile_serialization: bool = True
+) -> None:
+    """Writes tensors, arrays and plain values, in any containers. Nothing is pickled or zipped."""
     if isinstance(f, str | os.PathLike):
         _write(obj, Path(f))
         return

@@ -41,7 +41,7 @@ class device(str):
     It is a string so that a PyTorch tensor's `to` takes it too.
     """
 
-    type: str
+    type: str = "cpu"
     index: int | None  # type: ignore[assignment]
 
     def __new__(cls, type: str = "cpu", index: int | None = None) -> device:

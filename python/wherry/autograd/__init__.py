@@ -1,8 +1,6 @@
 """Automatic differentiation."""
 
-import importlib
-from typing import TYPE_CHECKING
-
+from wherry._aliases import submodules
 from wherry.autograd import graph
 from wherry.autograd.engine import backward, grad
 from wherry.autograd.function import Function
@@ -13,23 +11,14 @@ from wherry.autograd.grad_mode import (
     no_grad,
     set_grad_enabled,
 )
-from wherry.autograd.numeric import gradcheck, set_detect_anomaly
+from wherry.autograd.numeric import detect_anomaly, gradcheck, set_detect_anomaly
 from wherry.autograd.variable import Variable
-
-if TYPE_CHECKING:
-    from wherry.autograd import functional
-else:
-
-    def __getattr__(name):
-        if name == "functional":
-            return importlib.import_module(f"{__name__}.{name}")
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
 
 __all__ = [
     "Function",
     "Variable",
     "backward",
+    "detect_anomaly",
     "enable_grad",
     "functional",
     "grad",
@@ -41,3 +30,4 @@ __all__ = [
     "set_detect_anomaly",
     "set_grad_enabled",
 ]
+__getattr__ = submodules(__name__)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -81,3 +82,6 @@ def set_detect_anomaly(mode: bool, check_nan: bool = True) -> AbstractContextMan
     if mode and check_nan:
         warnings.warn("set_detect_anomaly: wherry does not check gradients for NaN", stacklevel=2)
     return nullcontext()
+
+
+detect_anomaly = functools.partial(set_detect_anomaly, True)

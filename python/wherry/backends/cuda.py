@@ -3,8 +3,10 @@
 from types import SimpleNamespace
 
 from wherry.backends.absent import is_built as is_built
+from wherry.backends.cudnn import flags
 
 matmul = SimpleNamespace(allow_tf32=False, fp32_precision="none")
+sdp_kernel = flags
 
 
 def enable_flash_sdp(enabled: bool) -> None:

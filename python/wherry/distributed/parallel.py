@@ -11,6 +11,7 @@ from wherry.autograd import is_grad_enabled
 from wherry.distributed.collectives import broadcast, broadcast_module
 from wherry.distributed.process_group import gather_values, member
 from wherry.distributed.reducer import Reducer, Segment
+from wherry.nn.modules.data_parallel import DataParallel as DataParallel
 from wherry.nn.modules.module import Module
 
 

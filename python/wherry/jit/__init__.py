@@ -2,6 +2,7 @@
 
 from wherry._C import Plan
 from wherry._engine import BudgetError
+from wherry.jit.scripting import export, ignore, is_scripting, is_tracing, script, unused
 from wherry.jit.static import StaticFunction, compile, to_static
 from wherry.jit.views import Hazard, ViewHazardError, ViewHazardWarning, check_views
 
@@ -14,15 +15,11 @@ __all__ = [
     "ViewHazardWarning",
     "check_views",
     "compile",
+    "export",
+    "ignore",
     "is_scripting",
     "is_tracing",
+    "script",
     "to_static",
+    "unused",
 ]
-
-
-def is_scripting() -> bool:
-    """False: under `to_static`, a function runs as ordinary Python on every call."""
-    return False
-
-
-is_tracing = is_scripting

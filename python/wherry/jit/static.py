@@ -137,6 +137,7 @@ def _empty_face(kind: type[Module], options: _Options) -> Module:
         "__call__": static,
         "__reduce_ex__": lambda self, _: (_empty_face, (kind, options), self.__getstate__()),
         "plan": lambda self, /, *args, **kwargs: static.plan(self, *args, **kwargs),
+        "_orig_mod": property(lambda self: _sharing(object.__new__(kind), self)),
         "last_plan": property(lambda self: static.last_plan),
     }
     face: Module = object.__new__(type(kind.__name__, (kind,), members))
@@ -145,7 +146,10 @@ def _empty_face(kind: type[Module], options: _Options) -> Module:
 
 def _static_module(module: Module, options: _Options) -> Module:
     """A second face of `module`, with the same attributes."""
-    face = _empty_face(type(module), options)
+    return _sharing(_empty_face(type(module), options), module)
+
+
+def _sharing(face: Module, module: Module) -> Module:
     object.__setattr__(face, "__dict__", vars(module))
     return face
 

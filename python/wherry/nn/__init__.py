@@ -1,8 +1,9 @@
 """Layers and models, with PyTorch's names, defaults and state dictionaries."""
 
 import importlib
-from types import ModuleType
+from typing import Any
 
+from wherry._aliases import submodules
 from wherry.nn import functional, init, utils
 from wherry.nn.modules.activation import (
     CELU,
@@ -219,6 +220,16 @@ __all__ = [
     "LSTM",
     "LSTMCell",
     "LayerNorm",
+    "LazyBatchNorm1d",
+    "LazyBatchNorm2d",
+    "LazyBatchNorm3d",
+    "LazyConv1d",
+    "LazyConv2d",
+    "LazyConv3d",
+    "LazyConvTranspose1d",
+    "LazyConvTranspose2d",
+    "LazyConvTranspose3d",
+    "LazyLinear",
     "LeakyReLU",
     "Linear",
     "LocalResponseNorm",
@@ -298,8 +309,8 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> ModuleType:
-    """`nn.parallel` is imported when it is first used, since it builds on this package."""
-    if name != "parallel":
-        raise AttributeError(f"module 'wherry.nn' has no attribute {name!r}")
-    return importlib.import_module("wherry.nn.parallel")
+def __getattr__(name: str) -> Any:
+    """What few programs use is imported on first use. `nn.parallel` builds on this package."""
+    if name.startswith("Lazy"):
+        return getattr(importlib.import_module("wherry.nn.modules.lazy"), name)
+    return submodules(__name__)(name)

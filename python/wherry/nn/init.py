@@ -211,3 +211,9 @@ def kaiming_normal_(
     generator: _C.Generator | None = None,
 ) -> None:
     normal_(tensor, 0.0, _kaiming_std(tensor, a, mode, nonlinearity), generator)
+
+
+# The names that PyTorch has deprecated.
+constant, normal, orthogonal, uniform = constant_, normal_, orthogonal_, uniform_
+kaiming_normal, kaiming_uniform = kaiming_normal_, kaiming_uniform_
+xavier_normal, xavier_uniform = xavier_normal_, xavier_uniform_

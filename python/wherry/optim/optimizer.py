@@ -18,6 +18,9 @@ from wherry.utils.hooks import RemovableHandle, add_hook
 Group = dict[str, Any]
 State = dict[str, Any]
 Params = Iterable[Tensor] | Iterable[Group] | Iterable[tuple[str, Tensor]]
+ParamsT = Params
+#: The default with which users' optimizers mark a setting that must be given.
+required = object()
 
 # By optimizer. Each lives as long as the recording that may call it.
 _restorers: weakref.WeakValueDictionary[int, Callable[[], None]] = weakref.WeakValueDictionary()
@@ -107,7 +110,8 @@ class Optimizer:
                 raise ValueError("some parameters appear in more than one parameter group")
         param_group["params"] = params
         for name, default in self.defaults.items():
-            param_group.setdefault(name, default)
+            if param_group.setdefault(name, default) is required:
+                raise ValueError(f"a parameter group has no {name}, which this optimizer requires")
         self._check_group(param_group)
         self.param_groups.append(param_group)
 
@@ -228,6 +232,10 @@ class Optimizer:
                     f"not {list(state[name].shape)}"
                 )
         return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Users' optimizers extend it."""
+        vars(self).update(state)
 
     def __repr__(self) -> str:
         lines = [f"{type(self).__name__} ("]

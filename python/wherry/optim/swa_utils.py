@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -11,8 +12,10 @@ from wherry._tensor import Tensor
 from wherry.autograd import no_grad
 from wherry.nn.modules.batchnorm import _BatchNorm
 from wherry.nn.modules.module import Module
+from wherry.optim.lr_scheduler.base import LRScheduler, per_group
+from wherry.optim.optimizer import Optimizer
 
-__all__ = ["AveragedModel", "get_ema_avg_fn", "get_ema_multi_avg_fn", "update_bn"]
+__all__ = ["SWALR", "AveragedModel", "get_ema_avg_fn", "get_ema_multi_avg_fn", "update_bn"]
 
 Average = Callable[[Tensor, Tensor, Tensor], Tensor]
 MultiAverage = Callable[[Sequence[Tensor], Sequence[Tensor], Tensor], None]
@@ -78,6 +81,34 @@ class AveragedModel(Module):
                 for own, current in zip(self.module.buffers(), model.buffers(), strict=True):
                     own.copy_(current)
             self.n_averaged.add_(1)
+
+
+class SWALR(LRScheduler):
+    """Moves each rate to `swa_lr` in `anneal_epochs` steps, from wherever it is."""
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        swa_lr: float | Sequence[float],
+        anneal_epochs: int = 10,
+        anneal_strategy: str = "cos",
+        last_epoch: int = -1,
+    ) -> None:
+        if anneal_strategy not in ("cos", "linear") or anneal_epochs < 0:
+            raise ValueError("SWALR needs the strategy 'cos' or 'linear', and anneal_epochs >= 0")
+        for group, rate in zip(optimizer.param_groups, per_group("swa_lr", swa_lr, optimizer)):
+            group["swa_lr"] = rate
+        self.anneal_epochs, self._anneal_strategy = anneal_epochs, anneal_strategy
+        super().__init__(optimizer, last_epoch)
+
+    def _remaining(self, step: int) -> float:
+        done = min(max(step / self.anneal_epochs, 0), 1) if self.anneal_epochs else 1
+        return (1 + math.cos(math.pi * done)) / 2 if self._anneal_strategy == "cos" else 1 - done
+
+    def get_lr(self) -> list[float]:
+        step = self._step_count - 1
+        kept = self._remaining(step) and self._remaining(step) / self._remaining(step - 1)
+        return [g["swa_lr"] + (g["lr"] - g["swa_lr"]) * kept for g in self.optimizer.param_groups]
 
 
 def update_bn(loader: Iterable[Any], model: Module, device: Any = None) -> None:

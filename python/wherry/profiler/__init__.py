@@ -6,7 +6,10 @@ from wherry.profiler.result import ProfilerResult, load_profiler_result
 from wherry.profiler.rows import Growth, Row, Rows
 from wherry.profiler.scheduler import ProfilerState, make_scheduler
 from wherry.profiler.summary import SortedKeys, SummaryView
+from wherry.profiler.torch_names import ProfilerActivity, profile, schedule
 from wherry.profiler.trace_file import TraceError
+
+record_function, tensorboard_trace_handler = RecordEvent, export_chrome_tracing
 
 __all__ = [
     "Profiler",
@@ -25,4 +28,9 @@ __all__ = [
     "Row",
     "Rows",
     "Growth",
+    "ProfilerActivity",
+    "profile",
+    "record_function",
+    "schedule",
+    "tensorboard_trace_handler",
 ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 from wherry import _C, _ops
 from wherry._tensor.functions._common import (
@@ -33,7 +34,10 @@ def add(input: Operand, other: Operand, *, alpha: float = 1) -> Tensor:
     return _ops.add(input, other, alpha)
 
 
-def add_(self: Tensor, other: Operand, *, alpha: float = 1) -> Tensor:
+def add_(self: Tensor, other: Operand, scaled: Any = None, *, alpha: float = 1) -> Tensor:
+    """`add_(alpha, tensor)`, with the factor first, is how older optimizers write it."""
+    if scaled is not None:
+        return _ops.add_(self, scaled, float(other))
     return _ops.add_(self, other, alpha)
 
 
@@ -159,7 +163,11 @@ def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1
     return _ops.addcmul(input, tensor1, tensor2, value)
 
 
-def addcmul_(self: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
+def addcmul_(
+    self: Tensor, tensor1: Operand, tensor2: Tensor, last: Any = None, *, value: float = 1
+) -> Tensor:
+    if last is not None:
+        return _ops.addcmul_(self, tensor2, last, float(tensor1))
     return _ops.addcmul_(self, tensor1, tensor2, value)
 
 
@@ -167,5 +175,9 @@ def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1
     return _ops.addcdiv(input, tensor1, tensor2, value)
 
 
-def addcdiv_(self: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
+def addcdiv_(
+    self: Tensor, tensor1: Operand, tensor2: Tensor, last: Any = None, *, value: float = 1
+) -> Tensor:
+    if last is not None:
+        return _ops.addcdiv_(self, tensor2, last, float(tensor1))
     return _ops.addcdiv_(self, tensor1, tensor2, value)

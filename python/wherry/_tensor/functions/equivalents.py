@@ -110,6 +110,15 @@ def resize_as_(input: Tensor, tensor: Tensor) -> Tensor:
     return resize_(input, tensor.shape)
 
 
+def zero_(tensor: Tensor) -> Tensor:
+    return tensor.zero_()
+
+
+def get_device(input: Tensor) -> int:
+    """PyTorch's number for the CPU."""
+    return -1
+
+
 def pin_memory(self: Tensor) -> Tensor:
     """The tensor itself, since there is no device to copy it to."""
     return self

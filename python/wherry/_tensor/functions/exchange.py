@@ -42,7 +42,8 @@ def _from_foreign(data: Any, dtype: _C.dtype | None) -> Tensor:
     array = numpy.asarray(data)
     if array.dtype.kind not in "biuf":
         raise TypeError(f"tensor: cannot read {type(data).__name__} ({array.dtype}) as numbers")
-    if dtype is not None and not hasattr(_C, array.dtype.name):
+    # Integers of a width that wherry lacks are widened, where that loses nothing.
+    if not hasattr(_C, array.dtype.name) and (dtype is not None or array.itemsize < 8):
         array = array.astype(numpy.float64 if array.dtype.kind == "f" else numpy.int64)
     if not (array.flags.c_contiguous and array.dtype.isnative):
         array = array.astype(array.dtype.newbyteorder("="), order="C")
@@ -116,6 +117,11 @@ def from_numpy(ndarray: Any) -> Tensor:
     """A tensor on the array's own memory."""
     if not _is_ndarray(ndarray):
         raise TypeError(f"from_numpy: expected a numpy.ndarray, got {type(ndarray).__name__}")
+    if not hasattr(_C, ndarray.dtype.name):
+        raise TypeError(
+            f"from_numpy: wherry has no {ndarray.dtype}. Use astype(), or wherry.as_tensor(), "
+            "which copies narrow integers into int64"
+        )
     return _C.from_array(ndarray)
 
 

@@ -140,6 +140,7 @@ def split(
     return _cut(input, dim, [*range(0, length or 1, size or 1), length])
 
 
+@takes_axis
 def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     if chunks <= 0:
         raise RuntimeError(f"chunk: the number of chunks must be positive, got {chunks}")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from wherry import _C
 from wherry._tensor import _types
 
@@ -17,6 +19,11 @@ def set_default_dtype(d: _C.dtype) -> None:
     if not (isinstance(d, _C.dtype) and d.is_floating_point):
         raise TypeError(f"set_default_dtype: expected a floating-point dtype, got {d}")
     _types.defaults.dtype = d
+
+
+def set_default_tensor_type(t: Any) -> None:
+    """`set_default_dtype`, from a class such as `FloatTensor` or from its name."""
+    set_default_dtype(_C.zeros((0,), _C.float32).type(t).dtype)
 
 
 def get_default_device() -> _types.device:

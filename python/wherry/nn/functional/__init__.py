@@ -18,6 +18,7 @@ from wherry.nn.functional.activation import (
     hardswish,
     hardtanh,
     leaky_relu,
+    leaky_relu_,
     log_softmax,
     logsigmoid,
     mish,
@@ -114,6 +115,7 @@ from wherry.nn.functional.resize import (
     pixel_shuffle,
     pixel_unshuffle,
     unfold,
+    upsample,
     upsample_bilinear,
     upsample_nearest,
 )
@@ -177,6 +179,7 @@ __all__ = [
     "l1_loss",
     "layer_norm",
     "leaky_relu",
+    "leaky_relu_",
     "linear",
     "linear_cross_entropy",
     "local_response_norm",
@@ -229,6 +232,7 @@ __all__ = [
     "triplet_margin_loss",
     "triplet_margin_with_distance_loss",
     "unfold",
+    "upsample",
     "upsample_bilinear",
     "upsample_nearest",
 ]

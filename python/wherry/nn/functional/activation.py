@@ -38,6 +38,10 @@ def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = Fals
     return (_ops.leaky_relu_ if inplace else _ops.leaky_relu)(input, negative_slope)
 
 
+def leaky_relu_(input: Tensor, negative_slope: float = 0.01) -> Tensor:
+    return _ops.leaky_relu_(input, negative_slope)
+
+
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     return (_ops.elu_ if inplace else _ops.elu)(input, alpha)
 

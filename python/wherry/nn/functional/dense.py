@@ -6,6 +6,9 @@ import wherry
 from wherry import _C, _ops, amp
 from wherry._tensor import Tensor
 
+# Release 0.1 had these here.
+from wherry.nn.functional.attention import rope, scaled_dot_product_attention  # noqa: F401
+
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`input @ weight.T + bias`. The weight may be stored in a narrower float than the input."""
@@ -32,8 +35,9 @@ def embedding(
     scale_grad_by_freq: bool = False,
     sparse: bool = False,
 ) -> Tensor:
-    if scale_grad_by_freq or sparse:
-        raise NotImplementedError("embedding: scale_grad_by_freq and sparse are not supported")
+    """With `sparse` too the gradient is dense, which gives the same updates."""
+    if scale_grad_by_freq:
+        raise NotImplementedError("embedding: scale_grad_by_freq is not supported")
     if padding_idx is not None:
         rows = weight.shape[0]
         if not -rows <= padding_idx < rows:

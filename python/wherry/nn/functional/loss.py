@@ -1,10 +1,12 @@
-"""Losses. PyTorch's deprecated `size_average` and `reduce` are absent: use `reduction`."""
+"""Losses."""
 
 from __future__ import annotations
 
+import functools
 import math
 import warnings
 from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
 import wherry
 from wherry import _C, _ops, amp
@@ -12,6 +14,20 @@ from wherry._tensor import Tensor
 from wherry.nn.functional.dense import linear, pairwise_distance
 
 _REDUCTIONS = {"none": 0, "mean": 1, "sum": 2}
+_Loss = TypeVar("_Loss", bound=Callable[..., Any])
+
+
+def takes_size_average(loss: _Loss) -> _Loss:
+    """Accepts `size_average` and `reduce`, PyTorch's older keywords for `reduction`."""
+
+    @functools.wraps(loss)
+    def call(*args: Any, size_average: Any = None, reduce: Any = None, **kwargs: Any) -> Any:
+        if size_average is not None or reduce is not None:
+            total = "mean" if size_average in (None, True) else "sum"
+            kwargs["reduction"] = total if reduce in (None, True) else "none"
+        return loss(*args, **kwargs)
+
+    return cast(_Loss, call)
 
 
 def _code(reduction: str) -> int:
@@ -42,6 +58,7 @@ def _class_dim(name: str, input: Tensor, target: Tensor) -> int:
     return dim
 
 
+@takes_size_average
 def cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -86,6 +103,7 @@ def _soft_cross_entropy(
     return _reduce(-(_ops.log_softmax(input, dim) * target).sum(dim), reduction)
 
 
+@takes_size_average
 def nll_loss(
     input: Tensor,
     target: Tensor,
@@ -118,7 +136,7 @@ def _difference(input: Tensor, target: Tensor) -> Tensor:
         warnings.warn(
             f"The target is {list(target.shape)} and the input is {list(input.shape)}: "
             "broadcasting them will likely give a wrong loss.",
-            stacklevel=4,
+            stacklevel=5,
         )
     return input - target
 
@@ -131,12 +149,14 @@ def _weighted_mean(losses: Tensor, reduction: str, weight: Tensor | None) -> Ten
     return _reduce(losses, reduction, weight)
 
 
+@takes_size_average
 def mse_loss(
     input: Tensor, target: Tensor, *, reduction: str = "mean", weight: Tensor | None = None
 ) -> Tensor:
     return _weighted_mean(_difference(input, target).square(), reduction, weight)
 
 
+@takes_size_average
 def l1_loss(
     input: Tensor, target: Tensor, *, reduction: str = "mean", weight: Tensor | None = None
 ) -> Tensor:
@@ -160,6 +180,7 @@ def huber_loss(
     return _reduce(_huber(_difference(input, target), delta), reduction, weight)
 
 
+@takes_size_average
 def smooth_l1_loss(
     input: Tensor, target: Tensor, *, reduction: str = "mean", beta: float = 1.0
 ) -> Tensor:
@@ -177,6 +198,7 @@ def _require_same_shape(input: Tensor, target: Tensor) -> None:
         )
 
 
+@takes_size_average
 def binary_cross_entropy(
     input: Tensor, target: Tensor, weight: Tensor | None = None, *, reduction: str = "mean"
 ) -> Tensor:
@@ -185,6 +207,7 @@ def binary_cross_entropy(
     return _reduce(losses, reduction, weight)
 
 
+@takes_size_average
 def binary_cross_entropy_with_logits(
     input: Tensor,
     target: Tensor,
@@ -204,6 +227,7 @@ def _x_log_x(x: Tensor) -> Tensor:
     return x * x.masked_fill(x == 0, 1).log()
 
 
+@takes_size_average
 def kl_div(
     input: Tensor, target: Tensor, *, reduction: str = "mean", log_target: bool = False
 ) -> Tensor:

@@ -3,9 +3,11 @@
 import importlib
 from typing import Any
 
+from wherry._aliases import submodules
+
 
 def __getattr__(name: str) -> Any:
     """Scripts also import the classes from here."""
     if not name[0].isupper():
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return submodules(__name__)(name)
     return getattr(importlib.import_module("wherry.nn"), name)

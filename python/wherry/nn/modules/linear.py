@@ -110,8 +110,8 @@ class Table(Layer):
         dtype: DType = None,
     ) -> None:
         super().__init__()
-        if scale_grad_by_freq or sparse:
-            raise NotImplementedError("Embedding: scale_grad_by_freq and sparse are not supported")
+        if scale_grad_by_freq:
+            raise NotImplementedError("Embedding: scale_grad_by_freq is not supported")
         if padding_idx is not None and not -num_embeddings <= padding_idx < num_embeddings:
             raise AssertionError(f"padding_idx {padding_idx} must be within num_embeddings")
         self.num_embeddings = num_embeddings
@@ -119,6 +119,7 @@ class Table(Layer):
         self.padding_idx = None if padding_idx is None else padding_idx % num_embeddings
         self.max_norm = max_norm
         self.norm_type = norm_type
+        self.scale_grad_by_freq, self.sparse = False, sparse
         if _weight is None:
             self._new_parameter("weight", (num_embeddings, embedding_dim), device, dtype)
             self.reset_parameters()

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 from wherry._tensor import Tensor
 from wherry.nn import functional as F
+from wherry.nn.functional.loss import takes_size_average
 from wherry.nn.modules.module import Module
 
 
@@ -16,6 +17,7 @@ class _Loss(Module):
     _function: ClassVar[Callable[..., Tensor]]
     _settings: tuple[str, ...] = ()
 
+    @takes_size_average
     def __init__(self, *, reduction: str = "mean") -> None:
         super().__init__()
         self._store(reduction=reduction)
@@ -48,6 +50,7 @@ class SoftMarginLoss(_Loss):
 class SmoothL1Loss(_Loss):
     _function = F.smooth_l1_loss
 
+    @takes_size_average
     def __init__(self, *, reduction: str = "mean", beta: float = 1.0) -> None:
         super().__init__(reduction=reduction)
         self._store(beta=beta)
@@ -64,6 +67,7 @@ class HuberLoss(_Loss):
 class CrossEntropyLoss(_Loss):
     _function = F.cross_entropy
 
+    @takes_size_average
     def __init__(
         self,
         weight: Tensor | None = None,
@@ -79,6 +83,7 @@ class CrossEntropyLoss(_Loss):
 class NLLLoss(_Loss):
     _function = F.nll_loss
 
+    @takes_size_average
     def __init__(
         self, weight: Tensor | None = None, *, ignore_index: int = -100, reduction: str = "mean"
     ) -> None:
@@ -89,6 +94,7 @@ class NLLLoss(_Loss):
 class BCELoss(_Loss):
     _function = F.binary_cross_entropy
 
+    @takes_size_average
     def __init__(self, weight: Tensor | None = None, *, reduction: str = "mean") -> None:
         super().__init__(reduction=reduction)
         self._store(weight=weight)
@@ -97,6 +103,7 @@ class BCELoss(_Loss):
 class BCEWithLogitsLoss(_Loss):
     _function = F.binary_cross_entropy_with_logits
 
+    @takes_size_average
     def __init__(
         self,
         weight: Tensor | None = None,
@@ -111,6 +118,7 @@ class BCEWithLogitsLoss(_Loss):
 class KLDivLoss(_Loss):
     _function = F.kl_div
 
+    @takes_size_average
     def __init__(self, *, reduction: str = "mean", log_target: bool = False) -> None:
         super().__init__(reduction=reduction)
         self._store(log_target=log_target)

@@ -96,6 +96,8 @@ class Module(Stateful):
         """`hook(module, grad_input, grad_output)` may return another `grad_input`."""
         return add_hook(self._hook_tables().backward, Hook(hook), prepend)
 
+    register_backward_hook = register_full_backward_hook
+
     def get_submodule(self, target: str) -> Module:
         module = self
         for name in target.split(".") if target else ():

@@ -1,5 +1,6 @@
 """Helpers for gradients, parameters and sequences."""
 
+from wherry._aliases import submodules
 from wherry.nn.utils import rnn
 from wherry.nn.utils.clip_grad import (
     clip_grad_norm_,
@@ -28,3 +29,4 @@ __all__ = [
     "vector_to_parameters",
     "weight_norm",
 ]
+__getattr__ = submodules(__name__)

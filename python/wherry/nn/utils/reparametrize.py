@@ -15,6 +15,46 @@ from wherry.nn.parameter import Parameter
 _Module = TypeVar("_Module", bound=Module)
 
 
+def norms(tensor: Tensor, dim: int | None) -> Tensor:
+    """A norm for each index of `dim`. As in PyTorch, -1 means the whole tensor."""
+    if dim is None or dim == -1:
+        return tensor.norm()
+    others = [axis for axis in range(tensor.ndim) if axis != dim % tensor.ndim]
+    return tensor.norm(2, others, keepdim=True) if others else tensor.abs()
+
+
+class PowerIteration:
+    """Follows a weight's largest singular value, by a left and a right vector."""
+
+    left_first = False  # PyTorch's hook and its parametrization differ in this.
+
+    def __init__(self, module: Module, iterations: int, eps: float, dim: int | None) -> None:
+        if iterations < 1:
+            raise ValueError(f"n_power_iterations must be positive, not {iterations}")
+        self.dim = int(getattr(module, "transposed", False)) if dim is None else dim
+        self.iterations, self.eps = iterations, eps
+
+    def _matrix(self, weight: Tensor) -> Tensor:
+        return weight.movedim(self.dim, 0).reshape(weight.shape[self.dim], -1)
+
+    def vectors(self, weight: Tensor) -> list[Tensor]:
+        draws = (wherry.randn(size, dtype=weight.dtype) for size in self._matrix(weight).shape)
+        return [normalize(draw, dim=0, eps=self.eps) for draw in draws]
+
+    def improve(self, weight: Tensor, u: Tensor, v: Tensor, iterations: int) -> None:
+        matrix = self._matrix(weight.detach())
+        if self.left_first:
+            matrix, u, v = matrix.T, v, u
+        for _ in range(iterations):
+            v.copy_(normalize(u @ matrix, dim=0, eps=self.eps))
+            u.copy_(normalize(matrix @ v, dim=0, eps=self.eps))
+
+    def normalized(self, weight: Tensor, u: Tensor, v: Tensor, training: bool) -> Tensor:
+        self.improve(weight, u, v, self.iterations if training else 0)
+        # Copies, since a second call may change the vectors before this one's backward.
+        return weight / u.clone().dot(self._matrix(weight) @ v.clone())
+
+
 @dataclass
 class _Derived:
     name: str
@@ -49,43 +89,24 @@ class _Derived:
 class _WeightNorm(_Derived):
     dim: int | None
 
-    def norms(self, tensor: Tensor) -> Tensor:
-        # As in PyTorch, -1 means the whole tensor, and not the last dimension.
-        if self.dim is None or self.dim == -1:
-            return tensor.norm()
-        others = [axis for axis in range(tensor.ndim) if axis != self.dim % tensor.ndim]
-        return tensor.norm(2, others, keepdim=True) if others else tensor.abs()
-
     def weight(self, module: Module, training: bool) -> Tensor:
         direction = module.get_parameter(f"{self.name}_v")
-        return direction * (module.get_parameter(f"{self.name}_g") / self.norms(direction))
+        return direction * (module.get_parameter(f"{self.name}_g") / norms(direction, self.dim))
 
 
 @dataclass
 class _SpectralNorm(_Derived):
-    dim: int
-    iterations: int
-    eps: float
-
-    def matrix(self, weight: Tensor) -> Tensor:
-        return weight.movedim(self.dim, 0).reshape(weight.shape[self.dim], -1)
+    power: PowerIteration
 
     def weight(self, module: Module, training: bool) -> Tensor:
-        original = module.get_parameter(f"{self.name}_orig")
         u, v = (module.get_buffer(f"{self.name}_{letter}") for letter in "uv")
-        matrix = self.matrix(original)
-        with no_grad():
-            for _ in range(self.iterations if training else 0):
-                v.copy_(normalize(u @ matrix, dim=0, eps=self.eps))
-                u.copy_(normalize(matrix @ v, dim=0, eps=self.eps))
-        # Copies, since a second call may change the vectors before this one's backward.
-        return original / u.clone().dot(matrix @ v.clone())
+        return self.power.normalized(module.get_parameter(f"{self.name}_orig"), u, v, training)
 
 
 def weight_norm(module: _Module, name: str = "weight", dim: int | None = 0) -> _Module:
     """Trains a weight as a length `name_g` and a direction `name_v`."""
     weight, hook = module.get_parameter(name).detach(), _WeightNorm(name, dim)
-    module.register_parameter(f"{name}_g", Parameter(hook.norms(weight)))
+    module.register_parameter(f"{name}_g", Parameter(norms(weight, dim)))
     module.register_parameter(f"{name}_v", Parameter(weight))
     hook.attach(module)
     return module
@@ -99,16 +120,11 @@ def spectral_norm(
     dim: int | None = None,
 ) -> _Module:
     """Divides a weight by a running estimate of its largest singular value."""
-    if n_power_iterations < 1:
-        raise ValueError(f"n_power_iterations must be positive, not {n_power_iterations}")
-    if dim is None:
-        dim = 1 if getattr(module, "transposed", False) else 0
-    weight, hook = module.get_parameter(name), _SpectralNorm(name, dim, n_power_iterations, eps)
+    weight, power = module.get_parameter(name), PowerIteration(module, n_power_iterations, eps, dim)
     module.register_parameter(f"{name}_orig", weight)
-    for letter, size in zip("uv", hook.matrix(weight).shape):
-        start = normalize(wherry.randn(size, dtype=weight.dtype), dim=0, eps=eps)
+    for letter, start in zip("uv", power.vectors(weight)):
         module.register_buffer(f"{name}_{letter}", start)
-    hook.attach(module)
+    _SpectralNorm(name, power).attach(module)
     # Scripts initialize `weight` afterwards, which must reach the parameter.
     setattr(module, name, weight.detach())
     return module

@@ -39,6 +39,7 @@ class DataLoader(Generic[_Sample]):
         *,
         prefetch_factor: int | None = None,
         persistent_workers: bool = False,
+        pin_memory_device: str = "",
         in_order: bool = True,
     ) -> None:
         self._is_stream = isinstance(dataset, IterableDataset)

@@ -1,0 +1,3 @@
+"""The GPU libraries that this build has."""
+
+cuda = hip = None
