@@ -1,7 +1,7 @@
 """Runs entries of PyTorch's OpInfo list on wherry, in float32, and compares values and gradients.
 
-`python tests/tensor/opinfo.py [PATTERN]` runs the entries that match, and records their outcomes in
-opinfo.txt, from which `tools/describe_api.py` writes docs/supported.md.
+`python tests/tensor/opinfo.py [PATTERN]` prints the outcomes of the entries that match. opinfo.txt
+has those of all, and `tools/describe_api.py` writes docs/supported.md from it.
 """
 
 import functools
@@ -9,7 +9,6 @@ import re
 import sys
 import types
 import warnings
-from pathlib import Path
 
 import torch
 from torch.testing._internal.common_methods_invocations import op_db
@@ -17,7 +16,6 @@ from torch.utils._pytree import tree_leaves, tree_map
 
 import wherry
 
-RECORD = Path(__file__).with_suffix(".txt")
 ENTRIES = {op.full_name: op for op in op_db if op.supports_dtype(torch.float32, "cpu")}
 # Their values are random or undefined, so only shapes and dtypes can agree.
 UNDEFINED = re.compile(
@@ -28,10 +26,6 @@ UNDEFINED = re.compile(
 
 class Refused(Exception):
     """A dtype that wherry lacks."""
-
-
-def recorded():
-    return dict(line.split() for line in RECORD.read_text().splitlines())
 
 
 def _named(name):
@@ -156,16 +150,9 @@ def outcome(name):
 
 
 if __name__ == "__main__":
-    outcomes = recorded() if RECORD.exists() else {}
-    for name in filter(re.compile(sys.argv[1] if sys.argv[1:] else "").search, ENTRIES):
+    for name in sorted(filter(re.compile(sys.argv[1] if sys.argv[1:] else "").search, ENTRIES)):
         try:
-            outcomes[name] = outcome(name)
+            print(name, outcome(name), flush=True)
         except Exception as error:
-            outcomes[name] = "wrong"
-            print(
-                f"{name}: {error!r:.300}",
-                *getattr(error, "__notes__", ()),
-                sep="\n    ",
-                flush=True,
-            )
-    RECORD.write_text("".join(f"{name} {outcomes[name]}\n" for name in sorted(outcomes)))
+            print(name, "wrong", flush=True)
+            print(f"{error!r:.300}", *getattr(error, "__notes__", ()), file=sys.stderr)

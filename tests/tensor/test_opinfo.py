@@ -1,31 +1,29 @@
 """PyTorch's OpInfo list. A few entries run by default, and all of them with --slow."""
 
+import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
-RECORDED = dict(
-    line.split() for line in (Path(__file__).parent / "opinfo.txt").read_text().splitlines()
-)
+SCRIPT = Path(__file__).with_name("opinfo.py")
+RECORDED = SCRIPT.with_suffix(".txt").read_text().splitlines()
 QUICK = (
-    *("index_fill", "cov", "tensordot", "linalg.solve", "linalg.cholesky", "linalg.det", "qr"),
-    *("linalg.eigvalsh", "index_reduce.mean", "nn.functional.multi_margin_loss", "trapezoid"),
+    r"^(index_fill|cov|tensordot|trapezoid|qr|linalg.(solve|cholesky|det|eigvalsh))$|multi_margin"
 )
 
 
 @pytest.mark.parametrize(
-    "names",
-    [*([name] for name in QUICK), pytest.param(RECORDED, marks=pytest.mark.slow)],
-    ids=[*QUICK, "all"],
+    "pattern", [QUICK, pytest.param("", marks=pytest.mark.slow)], ids=["some", "all"]
 )
-def test_entries_have_the_outcomes_that_are_documented(names):
-    import opinfo  # Here, since it takes seconds, and collection would pay them in every run.
+def test_entries_have_the_outcomes_that_are_documented(pattern):
+    # In a process of its own, since importing the list changes PyTorch's global settings.
+    done = subprocess.run([sys.executable, SCRIPT, pattern], capture_output=True, text=True)
+    expected = [line for line in RECORDED if re.search(pattern, line.split()[0])]
+    assert done.stdout.splitlines() == expected, done.stderr
 
-    found = {name: opinfo.outcome(name) for name in names}
-    assert found == {name: RECORDED[name] for name in names}, "run python tests/tensor/opinfo.py"
 
-
-def test_the_record_covers_the_list():
-    import opinfo
-
-    assert RECORDED.keys() == opinfo.ENTRIES.keys()
+def test_no_entry_is_wrong_and_most_match():
+    outcomes = [line.split()[1] for line in RECORDED]
+    assert "wrong" not in outcomes and outcomes.count("matches") >= 460

@@ -52,8 +52,8 @@ def _layers(
             b_ih, b_hh = rest[:2] if has_biases else (None, None)
             projection = rest[-1] if each % 2 else None
             state = tuple(part[len(last)] for part in _state(hx))
-            steps = F.linear(x, w_ih, b_ih).unbind(0)
-            rows, state = scan(mode, steps, state, (w_hh, b_hh, projection), reverse)
+            own, counts = (w_ih, b_ih, w_hh, b_hh, projection), [x.shape[1]] * len(x)
+            rows, state = scan(mode, x.flatten(0, 1), counts, state, own, reverse)
             outputs.append(rows.unflatten(0, x.shape[:2]))
             last.append(state)
         x = wherry.cat(outputs, 2) if bidirectional else outputs[0]

@@ -112,7 +112,7 @@ def pinv(
     if change.requires_grad:
         # The derivative at constant rank, by Golub and Pereyra, times a change of zero.
         left, right = p @ (p.mT @ change.mT), change.mT @ (p.mT @ p)
-        p = p - p @ (change @ p) + left - left @ (a @ p).mT + right - a.mT @ (p.mT @ right)
+        p = p - p @ (change @ p) + left - left @ (a @ p) + right - p @ (a @ right)
     return (p.mT if A.shape[-2] > A.shape[-1] else p).to(A.dtype)
 
 

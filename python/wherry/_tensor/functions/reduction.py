@@ -151,7 +151,7 @@ def norm(
     dtype: _C.dtype | None = None,
 ) -> Tensor:
     if isinstance(p, str) and p != "fro":
-        raise NotImplementedError(f"norm: p={p!r} is not supported")
+        raise NotImplementedError(f"norm: p={p!r} is not supported; see linalg.matrix_norm")
     order = 2.0 if p is None or isinstance(p, str) else p
     dims = reduced_dims(input, dim)
     if (order < 0 or order == math.inf) and 0 in (length_of(input, i) for i in dims):

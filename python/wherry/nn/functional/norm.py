@@ -106,6 +106,8 @@ def batch_norm(
     momentum: float | Tensor = 0.1,
     eps: float = 1e-5,
 ) -> Tensor:
+    if input.shape == (0,):  # PyTorch takes it for an empty batch.
+        return input.clone()
     channels = _channels("batch_norm", input, running_mean, running_var, weight, bias)
     if not training:
         return _with_known_statistics(input, running_mean, running_var, weight, bias, eps)
