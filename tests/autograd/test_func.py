@@ -16,7 +16,8 @@ CALL = "T.func.functional_call(layer, p, (x,)).sin().sum()"
         "T.func.grad(T.func.grad(lambda x: (x * w).sin().sum()))(b[0])",
         "T.func.grad_and_value(lambda x, w: ((x @ w.T).exp().sum(), x), (0, 1), True)(x, w)",
         "T.vmap(lambda a, b: (a * b, b + a), (1, None), (0, 1))(x, w[:, :1] * x[:, 0])",
-        f"[*T.vmap(T.func.grad(lambda p, x: {CALL}), (None, 0))(dict(weight=w, bias=b), x).values()]",
+        f"[*T.vmap(T.func.grad(lambda p, x: {CALL}), (None, 0))"
+        "(dict(weight=w, bias=b), x).values()]",
     ],
 )
 def test_values_and_gradients_are_pytorchs(source):

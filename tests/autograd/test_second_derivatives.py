@@ -27,5 +27,5 @@ CASES = [
 @pytest.mark.parametrize("static", [False, True])
 @pytest.mark.parametrize(("layer", "arguments"), CASES)
 def test_a_gradient_has_pytorchs_gradient(layer, arguments, static):
-    slopes = f"lambda x, w, b: T.autograd.grad({layer}.sin().sum(), (x, w, b), create_graph=True)"
+    slopes = f"lambda x, w, b: T.autograd.grad(({layer}).sin().sum(), (x, w, b), create_graph=True)"
     compare(slopes, arguments, static=static, dtype=np.float64)

@@ -52,8 +52,8 @@ IDIOMS = {
     "lazy layers": """
         def made():
             return nn.Sequential(
-                *(nn.LazyConv2d(4, 3, groups=2), nn.LazyBatchNorm2d(), nn.LazyConvTranspose2d(2, 2)),
-                *(nn.Flatten(), nn.LazyLinear(3)),
+                *(nn.LazyConv2d(4, 3, groups=2), nn.LazyBatchNorm2d()),
+                *(nn.LazyConvTranspose2d(2, 2), nn.Flatten(), nn.LazyLinear(3)),
             )
 
         model, loaded, x = made(), made(), c(2, 6, 4, 4)
