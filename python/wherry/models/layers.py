@@ -163,6 +163,10 @@ class Projection(Matrix):
 class Table(Matrix):
     """An embedding that gives float32, whatever dtype it is stored in."""
 
+    #: After `train_only`: what is added to some rows, and each token's row in that.
+    changes: nn.Parameter | None
+    change_of: Tensor | None
+
     def __init__(
         self,
         rows: int,
@@ -173,6 +177,27 @@ class Table(Matrix):
     ) -> None:
         super().__init__(rows, width, dtype, transposed=True)
         self.padding_id, self.scale = padding_id, scale
+        self.register_parameter("changes", None)
+        self.register_buffer("change_of", None, persistent=False)
+
+    @property
+    def adapted(self) -> bool:
+        return super().adapted or self.changes is not None
+
+    def train_only(self, ids: Sequence[int]) -> None:
+        """Spares the other tokens a gradient and an optimizer's state. `changes` is untouched."""
+        places = [0] * self.in_features
+        # Row 0 gets no gradient, and stays zero.
+        for place, token in enumerate(ids, 1):
+            places[token] = place * (token != self.padding_id)
+        self.changes, self.change_of = blank(len(ids) + 1, self.out_features), wherry.tensor(places)
+        self.weight.requires_grad_(False)
+
+    def pretrained(self, first: int, end: int) -> Tensor:
+        rows = super().pretrained(first, end)
+        if self.changes is None or self.change_of is None:
+            return rows
+        return rows + reordered_rows(self.changes.detach(), self.change_of, first, end)
 
     def forward(self, ids: Tensor) -> Tensor:
         x = F.embedding(ids, self.weight, self.padding_id)
@@ -182,6 +207,9 @@ class Table(Matrix):
             x = x + F.linear(columns * self.lora_scale, self.lora_B).view(x.shape)
         if self.lora_rows is not None:
             x = x + self._hits(ids) @ self.lora_rows
+        if self.changes is not None and self.change_of is not None:
+            places = self.change_of.index_select(0, ids.flatten()).view(ids.shape)
+            x = x + F.embedding(places, self.changes, 0)
         return scaled(x, self.scale)
 
 

@@ -25,7 +25,8 @@ def pretrained_tensors(model: LanguageModel) -> dict[str, Tensor]:
     """The parameters and buffers that a model's files hold; a tied head is not among them."""
     saved = model.state_dict().keys()
     tensors = {**dict(model.named_parameters()), **dict(model.named_buffers())}
-    return {name: t for name, t in tensors.items() if name in saved and ".lora_" not in name}
+    added = (".lora_", ".changes")
+    return {n: t for n, t in tensors.items() if n in saved and not any(part in n for part in added)}
 
 
 def matrix_of(model: LanguageModel, name: str) -> Matrix | None:

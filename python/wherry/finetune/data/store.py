@@ -5,6 +5,7 @@ and never mapped: mapped pages would count against the memory budget.
 """
 
 import dataclasses
+import functools
 import hashlib
 import os
 import tempfile
@@ -187,6 +188,15 @@ class Store:
             block = self._index.read(start, min(step, self._index.size - start))
             top = np.sort(np.concatenate([top, np.frombuffer(block, _ENTRY)[field]]))[-examples:]
         return int(top.sum())
+
+    @functools.cached_property
+    def vocabulary(self) -> NDArray[np.uint32]:
+        """The ids that occur, in order. The store must be complete."""
+        found, step = np.zeros(0, np.uint32), 1 << 18
+        for start in range(0, self._tokens.size, step):
+            block = self._tokens.read(start, min(step, self._tokens.size - start))
+            found = np.union1d(found, np.frombuffer(block, "<u4") & _ID)
+        return found
 
     @property
     def digest(self) -> str:

@@ -25,6 +25,8 @@ Results = Iterator[tuple[TreeBatch, Sequence[Tensor]]]
 """Every rank's parts, each with what `Task.evaluate` gave for it after the loss."""
 
 _MISTAKES_KEPT = 5
+# Below this share of the vocabulary, training the changes of some rows takes less than all rows.
+_FEW_TOKENS = 0.7
 
 
 class Quote(NamedTuple):
@@ -110,15 +112,26 @@ class Task(ABC):
         self, source: Source, dataset: Dataset, dtype: wherry.dtype | Literal["auto"]
     ) -> LanguageModel:
         """The model with the task's head, and parameters that are untouched."""
-        settings: dict[str, Any] = {"dropout": self.options.dropout}
-        if self.options.quantize:
-            settings["quantize"] = self.options.quantize
-        return outline(
-            source, dtype=dtype, head=self.head, labels=dataset.labels or None, **settings
+        options, labels = self.options, dataset.labels or None
+        model = outline(
+            source,
+            dtype=dtype,
+            dropout=options.dropout,
+            quantize=options.quantize,
+            head=self.head,
+            labels=labels,
         )
+        # Where no head scores them, the tokens that the data lacks never get a gradient.
+        if self.training and self.head != "generate" and not (options.lora or model.narrow):
+            used = dataset.train.store.vocabulary
+            if len(used) < _FEW_TOKENS * model.config.vocab_size:
+                model.embedding.train_only(used.tolist())
+        return model
 
     def load(self, model: LanguageModel) -> None:
         """Fills the outline with the weights that training starts from."""
+        if (changes := model.embedding.changes) is not None:
+            changes.detach().zero_()
         load_weights(model)
 
     def start(self, dataset: Dataset, run: Callable[[Split], Results]) -> None:  # noqa: B027
