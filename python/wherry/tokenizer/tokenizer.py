@@ -172,6 +172,26 @@ class Tokenizer:
         chat = {"messages": messages, "tools": tools, "add_generation_prompt": prompt}
         return self._renderers[name]({**self.settings.special, "documents": None, **chat})
 
+    def render_answered(self, messages: Sequence[Message], *, tools: object = None) -> str:
+        """As `render`, but the last answer follows just what it would be generated from."""
+        text = self.render(messages, tools=tools)
+        if len(messages) < 2 or messages[-1]["role"] != "assistant" or not self._forgets_system:
+            return text
+        marked = [*messages[:-1], {"role": "assistant", "content": MARK}]
+        before = self.render(marked, tools=tools).partition(MARK)[0].rstrip()
+        asked = self.render(messages[:-1], prompt=True, tools=tools)
+        return asked + text[len(before) :] if text.startswith(before) else text
+
+    @functools.cached_property
+    def _forgets_system(self) -> bool:
+        """Mistral's templates write the system prompt only while a chat ends with the user."""
+        chat = [{"role": "system", "content": MARK}, {"role": "user", "content": "?"}]
+        try:
+            answered = self.render([*chat, {"role": "assistant", "content": "!"}])
+            return MARK not in answered and MARK in self.render(chat, prompt=True)
+        except ValueError:
+            return False
+
     @functools.cached_property
     def turn_end(self) -> tuple[str, int | None]:
         """What the template writes after an answer, up to its stop token; and that token."""

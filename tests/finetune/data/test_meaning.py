@@ -184,6 +184,21 @@ def test_what_the_template_leaves_out_is_counted(read, lost):
     assert note.endswith("a.jsonl:3")
 
 
+def test_a_system_prompt_written_only_before_an_answer_is_trained_with(read):
+    """As Mistral's templates do, so that generation sees it."""
+    template = (
+        "{% for m in messages if m.role != 'system' %}{% if m.role == 'user' %}"
+        "[{{ messages[0].content + ' ' if loop.last }}{{ m.content }}]"
+        "{% else %} {{ m.content + eos_token }}{% endif %}{% endfor %}"
+    )
+    record = chat(turn("system", "Be brief."), ASK, POOR, ASK, SAY)
+    dataset = read(record, tokenizer=tokenizer_with(template))
+    [(ids, _)], asked = dataset.train, ASK["content"]
+    expected = f"[{asked}] Go away.{END}[Be brief. {asked}] At noon.{END}"
+    assert (FULL.decode(ids.tolist()), dataset.notes) == (expected, [])
+    assert learned(dataset) == [f"Go away.{END} At noon.{END}"]
+
+
 def test_reasoning_dropped_from_earlier_turns_is_noted(load, tokenizer_folder):
     thought = turn("assistant", "<think>Hm.</think>At noon.")
     tokenizer = Tokenizer(tokenizer_folder("qwen3"))

@@ -37,7 +37,7 @@ class Dropped:
     """A template treats chats of one structure alike, so each structure is rendered once."""
 
     def __init__(self, tokenizer: Tokenizer) -> None:
-        self._render = tokenizer.render
+        self._render = tokenizer.render_answered
         self._known: dict[Any, list[str]] = {}
 
     def __call__(self, chat: Chat) -> list[str]:

@@ -194,7 +194,10 @@ class TextEncoder(Encoder):
         calls = any(message.get("tool_calls") for message in chat.messages)
         if calls and not any("tool_calls" in t for t in tokenizer.settings.templates.values()):
             raise ValueError("the chat has tool_calls, which the model's chat template leaves out")
-        text = tokenizer.render(chat.messages, prompt=prompt, tools=chat.tools)
+        if prompt:
+            text = tokenizer.render(chat.messages, prompt=True, tools=chat.tools)
+        else:
+            text = tokenizer.render_answered(chat.messages, tools=chat.tools)
         for lost in self._dropped(chat):
             cause = f"chat{{s}} with {lost} that the model's template leaves out"
             self.notes.add(cause, chat.place)

@@ -16,7 +16,7 @@ from .messages import is_trained
 def _span(tokenizer: Tokenizer, chat: Chat, index: int, text: str) -> tuple[int, int]:
     messages, tools = chat.messages, chat.tools
     marked = [*messages[:index], {"role": "assistant", "content": MARK}, *messages[index + 1 :]]
-    before, found, after = tokenizer.render(marked, tools=tools).partition(MARK)
+    before, found, after = tokenizer.render_answered(marked, tools=tools).partition(MARK)
     if not found:
         raise ValueError(f"the model's chat template leaves out message {index + 1}")
     if not text.startswith(before):
