@@ -66,3 +66,12 @@ def test_a_data_set_on_the_hub_gives_one_split_of_one_subset(hub, tmp_path):  # 
         read("some/boats")
     with pytest.raises(DataError, match=r"no such file or folder$"):
         read("some/boats.jsonl")
+
+
+def test_a_data_set_on_the_hub_is_read_once_and_without_its_other_splits(hub, tmp_path):  # noqa: F811
+    hub.models["ferries"] = files = folder(tmp_path / "ferries", "train.txt", "labels.txt")
+    for name in ("train.jsonl", "unsupervised.jsonl"):
+        (files / name).write_text(f'{{"text": "{name}"}}')
+    trained, _, notes = read("some/ferries")
+    assert trained == hub.downloaded == ["train.jsonl"]
+    assert all(name in " ".join(notes) for name in ("train.txt", "labels.txt", "unsupervised"))

@@ -70,6 +70,14 @@ def test_a_table_longer_than_a_record_may_be_is_streamed(load, clean, name):
     assert load(name, padded).fingerprint == clean
 
 
+def test_a_cell_that_a_table_by_columns_lacks_is_empty(load, clean):
+    table = json.loads(TABLE.to_json())
+    table["prompt"]["2"] = "And then?"
+    dataset = load("a.json", json.dumps(table))
+    assert dataset.fingerprint == clean
+    assert dataset.notes[0].endswith("a.json:1 (row 2)")
+
+
 def test_a_workbook_is_read_sheet_by_sheet(load, clean, tmp_path):
     with pandas.ExcelWriter(tmp_path / "a.xlsx") as book:
         pandas.DataFrame({"About": ["boats"]}).to_excel(book, sheet_name="cover")
@@ -84,6 +92,7 @@ def test_a_saved_data_set_gives_its_training_split(load, clean, tmp_path):
     import datasets
 
     splits = {"train": {"messages": CHATS}, "test": {"messages": CHATS[:1]}}
+    splits["unsupervised"] = splits["test"]
     saved = {name: datasets.Dataset.from_dict(rows) for name, rows in splits.items()}
     datasets.DatasetDict(saved).save_to_disk(tmp_path / "saved")
     assert load("saved", None).fingerprint == clean
@@ -105,3 +114,9 @@ def test_another_encoding_is_guessed_with_a_note(load, text, encoding):
     assert "--encoding names another" in guessed.notes[0]
     named = load("a.txt", None, encoding="latin-1")
     assert (named.fingerprint != guessed.fingerprint, named.notes) == (encoding != "cp1252", [])
+
+
+@pytest.mark.parametrize("mark", ["© 2020 Acme®", "x² + y³", "£5", "€5", "¥100", "5¢", "It’s"])
+def test_a_lone_mark_in_english_is_windows_1252(load, mark):
+    text = LINES * 100 + json.dumps({"prompt": mark, "completion": "Yes."}, ensure_ascii=False)
+    assert load("a.jsonl", text.encode("cp1252")).fingerprint == load("b.jsonl", text).fingerprint

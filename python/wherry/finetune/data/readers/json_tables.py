@@ -1,6 +1,7 @@
 """A JSON object that is a whole table: a wrapper like {"data": [...]}, or what pandas writes."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -23,14 +24,15 @@ def _flat(item: Any) -> list[Any]:
 
 def _by_column(value: dict[str, Any]) -> dict[str, Any]:
     """pandas' default: each column maps the rows' names to their cells."""
-    first = next(iter(value.values()))
-    if not all(
-        isinstance(cells, dict) and cells.keys() == first.keys() for cells in value.values()
-    ):
+    if not all(isinstance(cells, dict) for cells in value.values()):
         return {}
+    first, *others = value.values()
     if first.keys() & {"role", "from", "content"}:
         return {}
-    return {f"row {name}": {key: value[key][name] for key in value} for name in first}
+    names = {name: None for cells in value.values() for name in cells}
+    if any(cells.keys() != first.keys() for cells in others) and not any(map(str.isdigit, names)):
+        return {}
+    return {f"row {name}": {key: value[key].get(name) for key in value} for name in names}
 
 
 def rows(value: dict[str, Any], columns: Columns) -> dict[str, Any]:
@@ -83,7 +85,8 @@ def streamed(file: File, place: str) -> Iterator[Record]:
         lists = [key for key, kind in kinds.items() if kind == "start_array"]
         if file.columns.find(list(kinds)) and {*kinds.values()} == {"start_map"}:
             needed = file.columns.needed(list(kinds))
-            for cells in zip(*(_pass(file, place, ijson.kvitems, key) for key in needed)):
+            columns = (_pass(file, place, ijson.kvitems, key) for key in needed)
+            for cells in itertools.zip_longest(*columns, fillvalue=(None, None)):
                 if len({name for name, _ in cells}) > 1:
                     raise DataError(f"{place}: the columns do not have the same rows")
                 row = dict.fromkeys(kinds) | {key: cell for key, (_, cell) in zip(needed, cells)}
