@@ -20,6 +20,14 @@ def labelled(count, seed=0):
     return rows
 
 
+_TEXTS = [row["text"] for row in labelled(21)]
+TASK_ROWS = {
+    "classify": labelled(21),
+    "embed": [{"anchor": a, "positive": b} for a, b in zip(_TEXTS, _TEXTS[::-1])],
+    "dpo": [{"prompt": text, "chosen": " Yes", "rejected": " No"} for text in _TEXTS],
+}
+
+
 def make_bert(folder, labels=None):
     """With `labels`, it has a classifier already."""
     import torch
@@ -27,6 +35,7 @@ def make_bert(folder, labels=None):
 
     special = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
     words = special + FILLERS + [word for topic in TOPICS.values() for word in topic]
+    words += [f"unused{number}" for number in range(20)]
     config = transformers.BertConfig(
         vocab_size=len(words),
         hidden_size=32,

@@ -39,7 +39,8 @@ def test_eval_counts_exact_answers_and_shows_the_others(run, tmp_path, capsys):
     result = json.loads(capsys.readouterr().out.splitlines()[-1])
     assert (result["examples"], result["exact_match"]) == (6, pytest.approx(4 / 6))
     assert result["loss"] == pytest.approx(reference_loss(*load(run.out)), rel=1e-4)
-    assert {wrong["expected"] for wrong in result["wrong"]} == {row["a"] for row in ROWS[4:]}
+    assert [(wrong["input"], wrong["expected"]) for wrong in result["wrong"]] == PAIRS[4:]
+    assert result["wrong"][0]["place"] == f"{data}:5"
     assert result["base"]["exact_match"] == 0
 
 
@@ -66,6 +67,12 @@ def test_predict_takes_chats_and_lines_of_text(run, tmp_path):
     rows = table(tmp_path / "out.csv")
     assert [row["prediction"] for row in rows] == [answer for _, answer in PAIRS[:4]]
     assert json.loads(rows[3]["messages"]) == chats()[3]["messages"]
+
+
+def test_predict_takes_a_prompt_column_alone(run, tmp_path):
+    data = write_jsonl(tmp_path / "a.jsonl", [{"Frage": PAIRS[1][0]}])
+    predict(run.out, data, tmp_path / "a.csv", prompt_column="Frage")
+    assert table(tmp_path / "a.csv") == [{"Frage": PAIRS[1][0], "prediction": PAIRS[1][1]}]
 
 
 def test_text_stays_text_in_a_spreadsheet(run, tmp_path):

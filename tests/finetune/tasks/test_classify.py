@@ -95,6 +95,36 @@ def test_numbered_classes_keep_their_numbers(classify, bert, tmp_path):
     assert evaluate(out, tmp_path / "rows.jsonl").examples == 30
 
 
+def test_spellings_of_a_label_are_one_class(classify, bert, tmp_path):
+    labels = ["Big boat", "big_boat", "big_boat", "BIG BOAT.", "M", "m", "1E+01", "10"]
+    rows = [row | {"label": label} for row, label in zip(ROWS, labels)]
+    run = classify(bert, rows, steps=1)
+    names = transformers.AutoConfig.from_pretrained(run.result.out).id2label
+    assert [*names.values()] == ["10", "M", "big_boat", "m"]
+    assert run.notes[0].startswith("2 pairs of spellings taken for one label: 'big_boat' in ")
+    other = write_jsonl(tmp_path / "other.jsonl", [row | {"label": "Big-Boat"} for row in ROWS])
+    assert evaluate(run.result.out, other).loss > 0
+
+
+def test_training_the_tokens_that_occur_gives_the_weights_of_training_all(
+    classify, bert, tmp_path, monkeypatch
+):
+    few = classify(bert, out="few", lr=0.01, save_every=6).result.out
+    monkeypatch.setattr("wherry.finetune.tasks.base._FEW_TOKENS", 0)
+    whole = classify(bert, out="whole", lr=0.01, save_every=6).result.out
+    before, ours, expected = (
+        transformers.AutoModel.from_pretrained(folder).get_input_embeddings().weight
+        for folder in (bert, few, whole)
+    )
+    torch.testing.assert_close(ours, expected, atol=1e-4, rtol=0)
+    assert (ours - before).abs().max() > 0.01
+    sizes = [
+        sum(f.stat().st_size for f in tmp_path.glob(f"{n}/checkpoint/**/*"))
+        for n in ("few", "whole")
+    ]
+    assert sizes[0] < sizes[1] - 20 * 32 * 4
+
+
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
@@ -107,14 +137,3 @@ def test_numbered_classes_keep_their_numbers(classify, bert, tmp_path):
 def test_labels_that_are_no_classes_are_refused(classify, bert, rows, message):
     with pytest.raises(DataError, match=message):
         classify(bert, rows)
-
-
-def test_a_resumed_run_goes_on_as_it_would_have(classify, bert):
-    def stop(step):
-        if step == 2:
-            raise KeyboardInterrupt
-
-    expected = classify(bert, out="whole", accumulate=2).losses
-    with pytest.raises(KeyboardInterrupt):
-        classify(bert, accumulate=2, save_every=1, after_step=stop)
-    assert classify(bert, accumulate=2, resume=True).losses == expected[2:]

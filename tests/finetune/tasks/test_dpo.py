@@ -86,8 +86,24 @@ def test_eval_ranks_pairs_against_the_base(prefer, llama, tmp_path):
     scores = evaluate(result.out, tmp_path / "rows.jsonl")
     assert scores.scores == pytest.approx(result.scores_after, abs=1e-4)
     assert scores.base == pytest.approx(result.scores_before, abs=1e-4)
+    swapped = [row | {"chosen": row["rejected"], "rejected": row["chosen"]} for row in CHATS[:1]]
+    [wrong] = evaluate(result.out, write_jsonl(tmp_path / "swapped.jsonl", swapped)).wrong
+    assert [wrong.input, wrong.answer, wrong.expected] == [*TEXTS[0].values()]
     alone = evaluate(llama, tmp_path / "rows.jsonl", task="dpo")
     assert alone.accuracy == alone.chosen_is_likelier == scores.base["chosen_is_likelier"]
+
+
+def test_pairs_that_say_nothing_are_skipped_with_a_note(prefer):
+    blank = [
+        CHATS[0] | {"chosen": [turn("assistant", " ")]},
+        CHATS[0] | {"prompt": [turn("user", "")]},
+    ]
+    notes = prefer([*CHATS, *blank, CHATS[0] | {"chosen": CHATS[0]["rejected"]}], steps=0).notes
+    assert [note.partition(":")[0] for note in notes] == [
+        "2 examples that lack an answer skipped",
+        "2 examples with no prompt skipped",
+        "2 examples skipped because the answers are the same",
+    ]
 
 
 @pytest.mark.parametrize("first", [2, 3])

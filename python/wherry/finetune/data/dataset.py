@@ -15,6 +15,7 @@ from wherry.tokenizer import Tokenizer
 
 from .encoder import Encoder
 from .files import TRAIN, VALIDATION, Paths, default_records, read_records
+from .layout import listed
 from .readers.base import Record
 from .store import Split, Store
 from .text_encoder import TextEncoder
@@ -69,12 +70,13 @@ class Dataset:
 
     def describe(self, tokenizer: Tokenizer) -> str:
         """The counts, and the first example as the model will see it."""
+        store = self.train.store
         lines = [
-            f"{name}: {len(split):,} example{'s' * (len(split) != 1)}, {split.tokens:,} tokens, "
-            f"{split.trained_tokens:,} of them in the loss"
+            f"{name}: {len(split):,} example{'s' * (len(split) != 1)}, {split.tokens:,} tokens"
+            + f", {split.trained_tokens:,} of them in the loss" * store.next_token
             for name, split in (("training", self.train), ("held out", self.held_out))
         ]
-        store = self.train.store
+        lines += [f"{len(self.labels):,} labels: {listed(self.labels)}"] if self.labels else []
         first = store.entries(np.arange(1))[0]
         marks = "; the loss covers those in [[ ]]" * store.next_token
         lines.append(f"first example ({first['size']:,} tokens{marks}):")

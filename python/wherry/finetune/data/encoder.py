@@ -43,8 +43,8 @@ class Encoder(ABC):
         self.cut = 0
         self.keeps_all = False
         """Whether the caller has a use for the columns that the task does not read."""
-        self.labels: dict[str, int] = {}
-        """The classes, each with the number that the store has for it."""
+        self.labels: list[str] = []
+        """The classes, in the order of the numbers that the store has for them."""
         self.systems: set[str | None] = set()
         """The examples' system prompts, as far as it takes to see that they differ."""
         self._vocab_size, self._status = vocab_size, status

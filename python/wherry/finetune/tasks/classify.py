@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -43,6 +45,8 @@ _MOST_EPOCHS, _LEAST_STEPS = 20, 200
 # A new layer of labels has much further to go than the weights that were pretrained.
 _NEW_LABELS_RATE = 10.0
 _CONFUSIONS_SHOWN = 5
+# pandas writes whole numbers as 1.0 once their column has an empty cell, and Excel may as 1E+00.
+_AS_FLOAT = re.compile(r"-?\d{1,9}\.0|-?\d(\.\d+)?[eE]\+0\d")
 
 
 class Unlabelled(WholeTextEncoder):
@@ -81,18 +85,27 @@ class Unlabelled(WholeTextEncoder):
     def quote(self, record: Mapping[str, Any], layout: Layout, place: str) -> list[str]:
         return [" | ".join(_texts(record, layout, place))]
 
+    @functools.cached_property
+    def _spellings(self) -> dict[str, tuple[int, Counter[str]]]:
+        """Each class's number, and how often it was spelled in each way, by `_evened`."""
+        return {}
+
     def _number(self, label: str, place: str) -> int:
-        if label not in self.labels:
-            if len(self.labels) == MAX_CLASSES:
-                raise ValueError(
-                    f"there are more than {MAX_CLASSES:,} labels, which is the limit. Name the "
-                    "column of classes with --label-column"
-                )
-            if len(self.labels) < 1000 and plain(label) in map(plain, self.labels):
-                cause = "label{s} taken for a class apart, though only case or spacing differs"
-                self.notes.add(cause, f"{label[:30]!r} in {place}")
-            self.labels[label] = len(self.labels)
-        return self.labels[label]
+        new = len(self._spellings), Counter[str]()
+        number, spellings = self._spellings.setdefault(_evened(label), new)
+        if number == MAX_CLASSES:
+            raise ValueError(
+                f"there are more than {MAX_CLASSES:,} labels, which is the limit. Name the "
+                "column of classes with --label-column"
+            )
+        if spellings and label not in spellings:
+            both = f"{label[:30]!r} in {place} and {next(iter(spellings))[:30]!r}"
+            self.notes.add("pair{s} of spellings taken for one label", both)
+        spellings[label] += 1
+        return number
+
+    def finish(self, store: Store) -> None:
+        self.labels = [counts.most_common(1)[0][0] for _, counts in self._spellings.values()]
 
 
 class Labelled(Unlabelled):
@@ -117,8 +130,13 @@ def _label(value: object, key: str, place: str) -> str:
         raise ValueError(f"{key!r} lists several labels, and --task classify learns one a text")
     value = next(iter(value), None) if isinstance(value, list) else value
     label = value.name if isinstance(value, Coded) else as_text(value, key, place).strip()
-    # pandas writes whole numbers as 1.0 once their column has an empty cell.
-    return label.removesuffix(".0") if re.fullmatch(r"-?\d+\.0", label) else label
+    return f"{float(label):.9g}" if _AS_FLOAT.fullmatch(label) else label
+
+
+def _evened(label: str) -> str:
+    """The same for "Card lost", "card_lost" and "card lost.", though not for "M" and "m"."""
+    label = unicodedata.normalize("NFKC", label)
+    return plain(label.removesuffix(".")) if len(label) > 1 else label
 
 
 def _natural(label: str) -> tuple[float, str]:
@@ -169,19 +187,21 @@ class Classify(Task):
         own, labels = outline(source, dtype="auto").config.head.labels, dataset.labels
         if not (own or self.training):
             raise ValueError(f"{source.name} is not a classifier. Train one with --task classify.")
-        self._is_new = self.training and not {*labels} <= {*own}
+        self._is_new = self.training and not {*map(_evened, labels)} <= {*map(_evened, own)}
         self._classes = classes = tuple(sorted(labels, key=_natural)) if self._is_new else own
-        place = {name: number for number, name in enumerate(classes)}
-        if place.keys().isdisjoint(labels):
+        place = {_evened(name): number for number, name in enumerate(classes)}
+        if place.keys().isdisjoint(map(_evened, labels)):
             # A file may give the classes by their numbers.
-            place = {str(number): number for number in place.values()}
-        unknown = [label for label in labels if label not in place]
+            place = {str(number): number for number in range(len(classes))}
+        found = [place.get(_evened(label), IGNORE) for label in labels]
+        unknown = [label for label, number in zip(labels, found) if number == IGNORE]
         if labels and len(unknown) == len(labels):
             raise DataError(f"the labels are {listed(labels)}, and the model's are {listed(own)}")
-        if unknown:
-            dataset.notes.append(f"labels that the model lacks count as wrong: {listed(unknown)}")
+        note = f"labels that the model lacks count as wrong: {listed(unknown)}"
+        if unknown and note not in dataset.notes:
+            dataset.notes.append(note)
         # The last entry serves the -1 of a row with no label.
-        self._class_of = np.array([*(place.get(label, IGNORE) for label in labels), IGNORE])
+        self._class_of = np.array([*found, IGNORE])
         self._labels = labels
         return super().outline(source, replace(dataset, labels=classes), dtype)
 

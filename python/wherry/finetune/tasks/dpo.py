@@ -34,6 +34,13 @@ def _common(*sequences: Any) -> int:
     return len(os.path.commonprefix(sequences))  # noqa: RUF071
 
 
+def _is_blank(answer: object) -> bool:
+    last = answer[-1] if isinstance(answer, list) and answer else answer
+    if isinstance(last, dict) and "content" in last and not last.get("tool_calls"):
+        last = last["content"]
+    return last is None or last == [] or not str(last).strip()
+
+
 class Preferences(TextEncoder):
     expected = "'chosen' and 'rejected', as texts or as lists of messages, and usually 'prompt'"
 
@@ -59,10 +66,13 @@ class Preferences(TextEncoder):
     def add(self, record: Mapping[str, Any], layout: Layout, place: str, store: Store) -> None:
         answers = {key: record[key] for key in (layout[part] for part in _ANSWERS)}
         answers = {k: as_list(v, k, place) if spells_messages(v) else v for k, v in answers.items()}
-        if not all(str(a).strip() if isinstance(a, str) else a for a in answers.values()):
+        if any(map(_is_blank, answers.values())):
             self.notes.add("example{s} that lack an answer skipped", place)
             return
         prompt = read_prompt(record, layout, place, self.options.system)
+        if prompt.messages and not any(m["content"].strip() for m in prompt.messages):
+            self.notes.add("example{s} with no prompt skipped", place)
+            return
         asked = record.get(layout.get("prompt", ""), "")
         is_text = not any(isinstance(x, list | dict) for x in (asked, *answers.values()))
         if is_text and prompt.pair and not spells_messages(asked) and not self.options.system:
