@@ -1,5 +1,6 @@
 """Options and fixtures for every test."""
 
+import gc
 import os
 import shutil
 import subprocess
@@ -24,6 +25,11 @@ if any((ROOT / "python" / "wherry").glob("_C.*.so")):
 
 def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
+
+
+def pytest_collection_finish():
+    # Jobs collect garbage several times, and each would walk all of torch and transformers.
+    gc.freeze()
 
 
 def pytest_collection_modifyitems(config, items):

@@ -121,8 +121,9 @@ class Task(ABC):
             head=self.head,
             labels=labels,
         )
+        model.longest = max(split.store.longest for split in (dataset.train, dataset.held_out))
         # Where no head scores them, the tokens that the data lacks never get a gradient.
-        if self.training and self.head != "generate" and not (options.lora or model.narrow):
+        if self.head != "generate" and model.embedding.weight.requires_grad:
             used = dataset.train.store.vocabulary
             if len(used) < _FEW_TOKENS * model.config.vocab_size:
                 model.embedding.train_only(used.tolist())
