@@ -123,7 +123,7 @@ class Session:
         def count() -> None:
             nonlocal due
             done = next(calls) * each
-            if time.monotonic() > due:
+            if done and time.monotonic() > due:
                 self.listener.status(f"{verb:<10}{done:,} of {total:,}")
                 due = time.monotonic() + STATUS_SECONDS
 
