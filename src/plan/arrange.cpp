@@ -128,7 +128,8 @@ class Arranger {
     return std::nullopt;
   }
 
-  Plan tightest() {
+  std::optional<Plan> tightest(int64_t to_beat) {
+    if (largest_op() >= to_beat) return std::nullopt;
     Plan best = packed(drafted(*schedule(std::nullopt)), 0, std::nullopt);
     int64_t low = largest_op() - 1;
     for (int64_t high = best.live_bytes; high - low > std::max<int64_t>(high / 40, 64);) {
@@ -242,8 +243,8 @@ std::optional<Plan> arrange(Program program, const Options& options,
   return Arranger(std::move(program), options).within(arena_bytes);
 }
 
-Plan arrange_tightest(Program program, const Options& options) {
-  return Arranger(std::move(program), options).tightest();
+std::optional<Plan> arrange_tightest(Program program, const Options& options, int64_t to_beat) {
+  return Arranger(std::move(program), options).tightest(to_beat);
 }
 
 }  // namespace wherry::plan

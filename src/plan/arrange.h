@@ -9,7 +9,7 @@ namespace wherry::plan {
 std::optional<Plan> arrange(Program program, const Options& options,
                             std::optional<int64_t> arena_bytes);
 
-// In the smallest arena that can be found.
-Plan arrange_tightest(Program program, const Options& options);
+// In the smallest arena that can be found. Nothing if that is certain to be `to_beat` or more.
+std::optional<Plan> arrange_tightest(Program program, const Options& options, int64_t to_beat);
 
 }  // namespace wherry::plan

@@ -5,9 +5,10 @@ namespace wherry::plan {
 // Each is in a file of its own, which says what it does.
 PassFunction simplify;
 PassFunction keep_only_parts;
-PassFunction fuse_losses;
+PassFunction sort_loss_rows;
+PassFunction tile_large_values;
 PassFunction replay_backward;
-PassFunction split_large_values;
+PassFunction tile_disk_tensors;
 PassFunction choose_order;
 PassFunction limit_scratch;
 
@@ -15,9 +16,10 @@ std::span<const Pass> all_passes() {
   static const std::vector<Pass> passes{
       {"simplify", "fuse", Stage::Once, simplify},
       {"keep_only_parts", "fuse", Stage::Once, keep_only_parts},
-      {"fuse_losses", "fuse", Stage::EachVariant, fuse_losses},
+      {"sort_loss_rows", "fuse", Stage::EachVariant, sort_loss_rows},
+      {"tile_large_values", "tile", Stage::EachVariant, tile_large_values},
       {"replay_backward", "recompute", Stage::EachVariant, replay_backward},
-      {"split_large_values", "spill", Stage::EachVariant, split_large_values},
+      {"tile_disk_tensors", "spill", Stage::EachVariant, tile_disk_tensors},
       {"choose_order", "order", Stage::EachVariant, choose_order},
       {"limit_scratch", "threads", Stage::EachVariant, limit_scratch},
       {"make_schedule", "recompute", Stage::Arranging},

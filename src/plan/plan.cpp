@@ -1,6 +1,8 @@
 // Runs the passes, in ever more frugal variants until one fits.
 #include "plan/plan.h"
 
+#include <ranges>
+
 #include "core/disk.h"
 #include "graph/verify.h"
 #include "plan/arrange.h"
@@ -16,6 +18,7 @@ constexpr int64_t kTypicalProcess = 64 * kMiB;
 constexpr int64_t kSmallestSpill = 64 * kKiB;
 // A plan that adds less than this to the program's own time ends the search.
 constexpr double kAcceptableExtra = 0.45;
+constexpr double kNegligibleExtra = 0.03;
 
 bool is_spilled(const graph::Buffer& buffer, Spill spill) {
   if (buffer.kind == graph::BufferKind::Internal || buffer.on_disk || buffer.shared ||
@@ -27,12 +30,40 @@ bool is_spilled(const graph::Buffer& buffer, Spill spill) {
   return spill == Spill::Everything;
 }
 
+bool adds_at_most(const Plan& plan, double share) {
+  return plan.totals.extra_seconds <= share * (plan.totals.seconds - plan.totals.extra_seconds);
+}
+
+// The plan itself takes memory too.
+int64_t footprint(const Plan& plan) {
+  constexpr int64_t kFreeSteps = 2000;
+  return plan.memory_bytes() +
+         kKiB * std::max<int64_t>(std::ssize(plan.schedule.steps) - kFreeSteps, 0);
+}
+
+// Cutting smaller values than this would make the plan too long. An op that is cut has about as
+// many tiles as three of its result would fill.
+int64_t least_large_bytes(const Program& program) {
+  constexpr int64_t kMostTiledOps = 8000;
+  int64_t total = 0;
+  for (const Op& op : program.ops) {
+    int64_t largest = 0;
+    for (const Result& result : op.results) {
+      if (program.values[result.value].backing == kNone)
+        largest = std::max(largest, program.values[result.value].bytes);
+    }
+    total += largest / kMostTiledOps;
+  }
+  return std::max(3 * total, kSmallestTile);
+}
+
 class Planner {
  public:
   Planner(const graph::Graph& graph, const Options& options)
       : graph_(graph), options_(options), lowered_(lower(graph, options.threads)) {
     if (options.verify) verify(lowered_, "lowering");
     run_passes(Stage::Once, lowered_, {options});
+    least_large_bytes_ = least_large_bytes(lowered_);
     if (options.is_on("spill") && !options.offload.empty()) {
       for (const Spill spill : {Spill::State, Spill::Parameters, Spill::Everything}) {
         if (backing_bytes(spill) < backing_bytes(spills_.back())) spills_.push_back(spill);
@@ -53,13 +84,11 @@ class Planner {
           const int64_t tile = tile_for_budget(spill);
           const Variant variant{options_, std::max(tile / shrink, smallest_tile()), spill, share};
           if (shrink > 1 && variant.tile_bytes == tile) continue;
-          std::optional<Plan> plan = tried(variant, available_bytes);
+          std::optional<Plan> plan = tiled_if_better(variant, available_bytes);
           if (!plan) continue;
           if (best && best->totals.seconds <= plan->totals.seconds) return best;
           best = std::move(plan);
-          const auto& totals = best->totals;
-          const double own = totals.seconds - totals.extra_seconds;
-          if (!available_bytes || totals.extra_seconds <= kAcceptableExtra * own) return best;
+          if (!available_bytes || adds_at_most(*best, kAcceptableExtra)) return best;
         }
       }
       if (best) break;
@@ -72,9 +101,22 @@ class Planner {
     if (spills_.size() > 1) variants.push_back({options_, smallest_tile(), spills_.back()});
     if (shares_.size() > 1) variants.push_back({options_, smallest_tile(), Spill::Nothing, 0});
     std::optional<Plan> best;
-    for (const Variant& variant : variants) {
-      Plan plan = placed(arrange_tightest(program_for(variant), options_), variant);
-      if (!best || plan.memory_bytes() < best->memory_bytes()) best = std::move(plan);
+    const auto consider = [&](Program program, const Variant& variant) {
+      const int64_t to_beat = best ? footprint(*best) - backing_bytes(variant.spill) : INT64_MAX;
+      std::optional<Plan> plan = arrange_tightest(std::move(program), options_, to_beat);
+      if (!plan) return;
+      plan = placed(std::move(*plan), variant);
+      if (!best || footprint(*plan) < footprint(*best)) best = std::move(plan);
+    };
+    // The most frugal first, so that the others can be ruled out without arranging them.
+    for (Variant variant : std::views::reverse(variants)) {
+      variant.large_bytes = options_.thresholds.large_bytes;
+      Program program = program_for(variant);
+      if (variant.large_bytes == 0 && has_larger_value(program, least_large_bytes_)) {
+        variant.large_bytes = least_large_bytes_;
+        consider(program_for(variant), variant);
+      }
+      consider(std::move(program), variant);
     }
     return std::move(*best);
   }
@@ -117,15 +159,44 @@ class Planner {
     return program;
   }
 
-  std::optional<Plan> tried(const Variant& variant, std::optional<int64_t> available_bytes) const {
+  // Values other than logits and tensors on disk are cut only where the budget costs time.
+  std::optional<Plan> tiled_if_better(Variant variant,
+                                      std::optional<int64_t> available_bytes) const {
     if (available_bytes) *available_bytes -= backing_bytes(variant.spill);
     if (const int64_t most = options_.thresholds.arena_limit; most > 0) {
       available_bytes = std::min(most, available_bytes.value_or(most));
     }
     if (available_bytes && *available_bytes < 0) return std::nullopt;
-    std::optional<Plan> plan = arrange(program_for(variant), options_, available_bytes);
-    if (!plan) return std::nullopt;
-    return placed(std::move(*plan), variant);
+    const auto arranged = [&](Program program) {
+      std::optional<Plan> plan = arrange(std::move(program), options_, available_bytes);
+      return plan ? std::optional(placed(std::move(*plan), variant)) : std::nullopt;
+    };
+    variant.large_bytes = options_.thresholds.large_bytes;
+    Program program = program_for(variant);
+    const int64_t large = std::max(variant.tile_bytes, least_large_bytes_);
+    const int64_t smaller = std::max(large / 2, least_large_bytes_);
+    const bool may_tile = options_.budget > 0 && variant.large_bytes == 0;
+    const bool has_large = may_tile && has_larger_value(program, large);
+    const bool has_smaller = may_tile && smaller < large && has_larger_value(program, smaller);
+    std::optional<Plan> whole = arranged(std::move(program));
+    if (whole && adds_at_most(*whole, kNegligibleExtra)) return whole;
+    std::optional<Plan> tiled;
+    if (variant.large_bytes = large; has_large) tiled = arranged(program_for(variant));
+    if (variant.large_bytes = smaller; has_smaller && !whole && !tiled) {
+      tiled = arranged(program_for(variant));
+    }
+    const bool is_better =
+        tiled && (!whole || tiled->totals.seconds < (1 - kNegligibleExtra) * whole->totals.seconds);
+    return is_better ? std::move(tiled) : std::move(whole);
+  }
+
+  bool has_larger_value(const Program& program, int64_t bytes) const {
+    return options_.is_on("tile") && std::ranges::any_of(program.ops, [&](const Op& op) {
+             return std::ranges::any_of(op.results, [&](const Result& result) {
+               const Value& value = program.values[result.value];
+               return value.bytes > bytes && value.backing == kNone && !value.is_settled;
+             });
+           });
   }
 
   Plan placed(Plan plan, const Variant& variant) const {
@@ -139,6 +210,7 @@ class Planner {
   const graph::Graph& graph_;
   const Options& options_;
   Program lowered_;
+  int64_t least_large_bytes_ = 0;
   std::vector<Spill> spills_{Spill::Nothing};
   std::vector<double> shares_{1};
 };

@@ -72,12 +72,12 @@ std::vector<int64_t> pack_items(const std::vector<std::tuple<int64_t, int64_t, i
 }
 
 void set_thresholds(int64_t logits_bytes, int64_t redo_bytes, int64_t tile_bytes, int64_t tile_rows,
-                    int64_t arena_limit, int64_t large_bytes) {
+                    int64_t arena_limit, int64_t large_bytes, int64_t forced_axis) {
   require_value(std::min({logits_bytes, redo_bytes, tile_bytes, arena_limit, large_bytes,
                           tile_rows - 1}) >= 0,
                 "set_plan_thresholds: a size is negative, or tile_rows is zero");
-  plan::current_thresholds() = {logits_bytes, redo_bytes,  tile_bytes,
-                                tile_rows,    arena_limit, large_bytes};
+  plan::current_thresholds() = {logits_bytes, redo_bytes,  tile_bytes, tile_rows,
+                                arena_limit,  large_bytes, forced_axis};
 }
 
 void bind(nb::module_& module) {
@@ -107,7 +107,7 @@ void bind(nb::module_& module) {
   module.def("set_plan_thresholds", set_thresholds, "logits_bytes"_a = usual.logits_bytes,
              "redo_bytes"_a = usual.redo_bytes, "tile_bytes"_a = usual.tile_bytes,
              "tile_rows"_a = usual.tile_rows, "room_bytes"_a = usual.arena_limit,
-             "large_bytes"_a = usual.large_bytes);
+             "large_bytes"_a = usual.large_bytes, "forced_axis"_a = usual.forced_axis);
 }
 
 const Binder binder(bind);

@@ -102,7 +102,13 @@ class Run {
     if (op.attr_sources.empty()) return {inputs_, *op.attrs, outputs_};
     attrs_ = *op.attrs;
     for (const auto& [position, node, from] : op.attr_sources) {
-      attrs_[position] = graph_.nodes[node].attrs[from];
+      const Attr& current = graph_.nodes[node].attrs[from];
+      if (Random* tile = std::get_if<Random>(&attrs_[position])) {
+        tile->seed = std::get<Random>(current).seed;
+        tile->offset = std::get<Random>(current).offset;
+      } else {
+        attrs_[position] = current;
+      }
     }
     return {inputs_, attrs_, outputs_};
   }

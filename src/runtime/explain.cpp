@@ -110,6 +110,16 @@ std::string explain(const Prepared& prepared) {
     const Origin& origin = prepared.origins[node];
     sections.add(pass, fmt::format("{}: {}", place(origin.source, origin.module), text));
   }
+  for (const auto& [value, notes] : plan.program.obstacles) {
+    const plan::Value& whole = plan.program.values[value];
+    for (const auto& [pass, node, text] : notes) {
+      const Origin& origin = prepared.origins[node];
+      sections.add(pass,
+                   fmt::format("{}: {} ({}) stays whole: {}", place(origin.source, origin.module),
+                               *whole.layout, format_size(whole.bytes), text));
+    }
+  }
+  if (const Floor floor = floor_of(prepared); floor.bytes > 0) sections.add("tile", floor.text);
   for (plan::StepId id = 0; id < std::ssize(plan.schedule.steps); ++id) {
     const Step& step = plan.schedule.steps[id];
     step.kind == StepKind::Run ? explain_op(prepared, id, sections)

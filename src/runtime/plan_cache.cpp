@@ -10,8 +10,11 @@
 namespace wherry::runtime {
 namespace {
 
+// A step takes about a kilobyte. A large budget lends the cache a share of itself.
+constexpr size_t kMostSteps = 24'000;
+constexpr int64_t kBudgetPerStep = 32 * plan::kKiB;
 constexpr size_t kMostPlans = 32;
-constexpr size_t kMostSteps = 24'000;  // A step takes about a kilobyte.
+constexpr size_t kMostPlansInBudget = 128;
 constexpr size_t kFewestPlans = 4;
 
 class Digest {
@@ -71,9 +74,9 @@ Cache& cache() {
 
 PlanKey key_of(const graph::Graph& graph, const plan::Options& options) {
   Digest digest;
-  const auto& [logits, redo, tile, rows, arena, large] = options.thresholds;
+  const auto& [logits, redo, tile, rows, arena, large, axis] = options.thresholds;
   digest.add(options.budget, options.offload.empty(), options.threads, options.verify);
-  digest.add(logits, redo, tile, rows, arena, large);
+  digest.add(logits, redo, tile, rows, arena, large, axis);
   for (const plan::Pass& pass : plan::all_passes()) digest.add(options.is_on(pass.switch_name));
   digest.add(graph.buffers.size());
   for (const graph::Buffer& buffer : graph.buffers) {
@@ -100,16 +103,18 @@ std::shared_ptr<CachedPlan> find_plan(const PlanKey& key) {
   return entries.front().second;
 }
 
-void keep_plan(const PlanKey& key, std::shared_ptr<CachedPlan> plan) {
+void keep_plan(const PlanKey& key, std::shared_ptr<CachedPlan> plan, int64_t budget) {
   const std::scoped_lock lock(cache().mutex);
   auto& entries = cache().entries;
   ++cache().made;
   std::erase_if(entries, [&](const auto& entry) { return entry.first == key; });
   entries.emplace(entries.begin(), key, std::move(plan));
+  const size_t most_steps = std::max(kMostSteps, static_cast<size_t>(budget / kBudgetPerStep));
+  const size_t most_plans = most_steps > kMostSteps ? kMostPlansInBudget : kMostPlans;
   size_t kept = 0;
-  for (size_t steps = 0; kept < std::min(entries.size(), kMostPlans); ++kept) {
+  for (size_t steps = 0; kept < std::min(entries.size(), most_plans); ++kept) {
     steps += entries[kept].second->plan.schedule.steps.size();
-    if (steps > kMostSteps && kept >= kFewestPlans) break;
+    if (steps > most_steps && kept >= kFewestPlans) break;
   }
   entries.resize(kept);
 }

@@ -20,6 +20,6 @@ PlanKey key_of(const graph::Graph& graph, const plan::Options& options);
 
 std::shared_ptr<CachedPlan> find_plan(const PlanKey& key);
 // Drops the plans used longest ago, when there are too many or they are too large together.
-void keep_plan(const PlanKey& key, std::shared_ptr<CachedPlan> plan);
+void keep_plan(const PlanKey& key, std::shared_ptr<CachedPlan> plan, int64_t budget);
 
 }  // namespace wherry::runtime

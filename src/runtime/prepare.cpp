@@ -191,7 +191,7 @@ std::shared_ptr<Prepared> prepare(const graph::Graph& graph, std::span<const Bin
     throw BudgetError(fmt::format("the arena needs {} bytes, and is limited to {}", arena, most),
                       arena);
   }
-  if (is_new) keep_plan(key, cached);
+  if (is_new) keep_plan(key, cached, options.budget);
   check_disk(*prepared, bindings);
   return prepared;
 }

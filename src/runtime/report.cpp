@@ -89,6 +89,49 @@ std::vector<PeakRow> peak_rows(const Prepared& prepared) {
   return rows;
 }
 
+Floor floor_of(const Prepared& prepared) {
+  const plan::Program& program = prepared.plan().program;
+  plan::ValueId largest = kNone;
+  const plan::Op* maker = nullptr;
+  // Of equals, one with a cause to name.
+  const auto rank = [&](plan::ValueId id) {
+    return std::pair(program.values[id].bytes, program.obstacles.contains(id));
+  };
+  for (const plan::Op& op : program.ops) {
+    for (const auto& [id, prior] : op.results) {
+      const plan::BackingId backing = program.values[id].backing;
+      if (backing != kNone && program.backings[backing].external && !program.in_arena(id)) continue;
+      if (largest == kNone || rank(id) > rank(largest))
+        std::tie(largest, maker) = std::pair(id, &op);
+    }
+  }
+  if (maker == nullptr) return {};
+  const auto line = [&](int32_t node) {
+    const Name source = prepared.origins[node].source;
+    return source ? fmt::format(" at {}", to_string(source)) : "";
+  };
+  const plan::Value& value = program.values[largest];
+  std::string why;
+  if (const auto found = program.obstacles.find(largest); found != program.obstacles.end()) {
+    for (const plan::Note& note : found->second) {
+      why += fmt::format("{}{}{}", why.empty() ? "" : "; ", note.text, line(note.node));
+    }
+  } else if (!program.in_arena(largest)) {
+    const graph::Buffer& buffer = prepared.buffers[program.backings[value.backing].buffer];
+    why = fmt::format("it outlives the call: {}", to_string(buffer.holder));
+  } else if (!prepared.options.is_on("tile")) {
+    why = "the pass is off";
+  } else {
+    why = maker->iteration != 0
+              ? "it is one tile, and smaller ones would be too many, or not needed"
+              : "it is small beside the rest of the step, or the budget holds it";
+  }
+  return {value.bytes,
+          fmt::format("The largest tensor is {} ({}), from {}{}. It is not cut, since {}.",
+                      *value.layout, format_size(value.bytes), maker->schema->name,
+                      line(maker->node), why)};
+}
+
 std::string summary(const Prepared& prepared) {
   const plan::Plan& plan = prepared.plan();
   const plan::Totals& totals = plan.totals;
@@ -131,6 +174,10 @@ std::string refusal(const Prepared& prepared, int64_t minimum_bytes) {
     advice =
         "Raise memory=, or make the model inside `with wherry.disk(folder):`, so that its "
         "parameters are never all in memory.";
+  }
+  constexpr int64_t kNotableBytes = 4 * plan::kMiB;
+  if (const Floor floor = floor_of(prepared); floor.bytes > kNotableBytes) {
+    advice = fmt::format("{}\n  {}", floor.text, advice);
   }
   return fmt::format("this step needs at least {}, and the budget is {}.\n  {}\n  {}",
                      format_size_up(minimum_bytes), format_size(prepared.options.budget),

@@ -27,6 +27,23 @@ def check_seed(seed, thresholds, folder):
         assert_same(tight, oracle, 1e-8)
 
 
+def check_in_tiles(seed, thresholds, folder):
+    rng = random.Random(seed)
+    job = functools.partial(random_job, seed)
+    oracle = run(job, passes=NO_PASS)
+    options = {"passes": {name: name == "tile" or rng.random() < 0.85 for name in PASSES}}
+    options |= {place: folder for place in ("on_disk", "offload") if rng.random() < 0.3}
+    thresholds(large_bytes=rng.choice([300, 1000, 2500]))
+    tiled = run(job, **options)
+    assert "never exists whole" in tiled.plan.explain()
+    assert_same(tiled, oracle, 1e-8)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_job_in_tiles(seed, thresholds, disk_path):
+    check_in_tiles(seed, thresholds, disk_path)
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_random_job(seed, thresholds, disk_path):
     check_seed(seed, thresholds, disk_path)
@@ -36,3 +53,4 @@ def test_random_job(seed, thresholds, disk_path):
 @pytest.mark.parametrize("seed", range(40, 400))
 def test_more_random_jobs(seed, thresholds, disk_path):
     check_seed(seed, thresholds, disk_path)
+    check_in_tiles(seed, thresholds, disk_path)

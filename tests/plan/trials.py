@@ -7,7 +7,7 @@ import numpy as np
 
 import wherry
 
-PASSES = ("fuse", "order", "recompute", "spill", "reuse", "pack")
+PASSES = ("fuse", "order", "recompute", "spill", "reuse", "pack", "tile")
 NO_PASS = dict.fromkeys(PASSES, False)
 
 

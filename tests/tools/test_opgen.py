@@ -37,6 +37,7 @@ def read(folder, lines):
         ("grad: {x: grad, 'x, y': f(grad)}", "given twice"),
         ("elementwise: true", "given twice"),
         ("scratch: maybe", "true or false"),
+        ("split: 'n, n -> n'", "an elementwise op and a collective take no 'split'"),
         ("view: x", "a view has one tensor argument"),
         ("no_need_buffer: [y]\ngrad: {x: grad * y}", "lists y, but the gradient of x reads"),
     ],
@@ -45,6 +46,23 @@ def test_a_mistake_is_named_with_its_file_and_line(tmp_path, line, cause):
     with pytest.raises(DeclarationError) as caught:
         read(tmp_path, line)
     assert str(caught.value).startswith("ops/toy.yaml:5: scale: ")
+    assert cause in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("split", "cause"),
+    [
+        ("'n, n -> n'", "the axes of 'x -> out'"),
+        ("'n? -> n'", "cannot read the axes"),
+        ("{axes: 'n -> n', starts: {m: first}}", "'starts' maps an axis"),
+        ("{axes: 'n -> n', start: first}", "not one of its split's keys"),
+    ],
+)
+def test_a_mistake_in_a_split_is_named(tmp_path, split, cause):
+    op = '- op: "part(x: Tensor, first: int) -> Tensor"\n  shape: x.shape\n'
+    (tmp_path / "toy.yaml").write_text(f"{op}  split: {split}\n")
+    with pytest.raises(DeclarationError, match=r"toy.yaml:3: part: ") as caught:
+        read_families(tmp_path)
     assert cause in str(caught.value)
 
 

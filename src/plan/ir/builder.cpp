@@ -94,13 +94,6 @@ Use Builder::fresh(const Layout& layout) {
           pooled};
 }
 
-ValueId Builder::draft_of(ValueId value, int64_t steps) {
-  Value draft = program_.values[value];
-  draft.written_back = false;
-  draft.version -= steps;
-  return program_.add(draft);
-}
-
 void Builder::inherit_scalars(Op& op) const {
   const auto name_at = [](const Schema& schema, size_t position) {
     for (const Argument& argument : schema.arguments) {
@@ -116,29 +109,38 @@ void Builder::inherit_scalars(Op& op) const {
   }
 }
 
-// Its outputs have layouts, and no values yet.
-Op Builder::inferred(std::string_view name, std::vector<Use> inputs, Attrs attrs) {
-  const Schema& schema = schema_named(name);
-  for (size_t i = 0; i < inputs.size() && schema.accepts != nullptr; ++i) {
-    const Layout& layout = *inputs[i].layout;
-    if (!layout || schema.accepts(schema.argument_at(i, inputs.size()), {layout})) continue;
-    const Use packed = fresh(contiguous_layout(layout.shape, layout.dtype));
-    copy(std::exchange(inputs[i], packed), {packed});
+void Builder::infer(Op& op) {
+  const Schema& schema = *op.schema;
+  for (size_t i = 0; i < op.inputs.size() && schema.accepts != nullptr; ++i) {
+    const Layout& layout = *op.inputs[i].layout;
+    const int argument = schema.argument_at(i, op.inputs.size());
+    if (!layout || layout.is_contiguous() || schema.accepts(argument, {layout})) continue;
+    // In the same order if that will do, since the order of channels can be a format.
+    Layout dense = strided_layout(layout.shape, dense_strides_like(layout.shape, layout.strides),
+                                  layout.dtype);
+    if (!schema.accepts(argument, {dense})) dense.strides = contiguous_strides(dense.shape);
+    const Use packed = fresh(dense);
+    copy(std::exchange(op.inputs[i], packed), {packed});
   }
+  std::vector<View> outputs(schema.outputs.size());
+  op.dtype = schema.infer(views_of(op.inputs), *op.attrs, outputs);
+  op.outputs.clear();
+  for (const View& output : outputs) op.outputs.push_back({kNone, program_.pooled(output)});
+}
+
+Op Builder::inferred(std::string_view name, std::vector<Use> inputs, Attrs attrs) {
   Op op;
-  op.schema = &schema;
+  op.schema = &schema_named(name);
   op.inputs = std::move(inputs);
   op.attrs = std::make_shared<const Attrs>(std::move(attrs));
   op.node = model_->node;
   op.origin = model_->origin;
   op.in_loss = model_->in_loss;
   op.replayed = model_->replayed;
+  op.iteration = model_->iteration;
   op.after = model_->after;
-  if (op.is("linear") || op.is("matmul_as")) op.gate = gate_;
   inherit_scalars(op);
-  std::vector<View> outputs(schema.outputs.size());
-  op.dtype = schema.infer(views_of(op.inputs), *op.attrs, outputs);
-  for (const View& output : outputs) op.outputs.push_back({kNone, program_.pooled(output)});
+  infer(op);
   return op;
 }
 

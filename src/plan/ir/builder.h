@@ -45,12 +45,8 @@ class Builder : public Views {
  public:
   Builder(Program& program, std::vector<Op>& ops) : Views(program), program_(program), ops_(ops) {}
 
-  // New ops get this one's line and gate, and its scalars of the same name. It must outlive them.
-  void stand_for(const Op& model) {
-    model_ = &model;
-    gate_ = model.gate;
-  }
-  void set_gate(Gate gate) { gate_ = gate; }
+  // New ops get this one's line, and its scalars of the same name. It must outlive them.
+  void stand_for(const Op& model) { model_ = &model; }
 
   // Inputs that the kernel does not take are copied first.
   std::vector<Use> emit_all(std::string_view name, std::vector<Use> inputs, Attrs attrs = {});
@@ -58,11 +54,11 @@ class Builder : public Views {
            const Target& target = {});
   Use product(const Product& operands, DType dtype, const Target& target = {});
   void copy(const Use& from, const Target& target);
+  // Copies the inputs that the kernel does not take, and gives the outputs layouts and no values.
+  void infer(Op& op);
   void add(Op op);  // Links and measures it.
 
   Use fresh(const Layout& layout);
-  // Another value like this one, `steps` partial writes before it.
-  ValueId draft_of(ValueId value, int64_t steps);
 
  private:
   Op inferred(std::string_view name, std::vector<Use> inputs, Attrs attrs);
@@ -71,27 +67,6 @@ class Builder : public Views {
   Program& program_;
   std::vector<Op>& ops_;
   const Op* model_ = nullptr;
-  Gate gate_;
-};
-
-// A value that is written in parts, each of which makes a draft of it.
-class PartialWrites {
- public:
-  PartialWrites(Builder& builder, ValueId value, int64_t count, ValueId prior = kNone)
-      : builder_(builder), value_(value), left_(count), latest_(prior) {}
-
-  ValueId latest() const { return latest_; }
-  // `part` is a view of the value.
-  Target next(const Use& part) {
-    const ValueId draft = --left_ == 0 ? value_ : builder_.draft_of(value_, left_);
-    return {{draft, part.layout}, std::exchange(latest_, draft)};
-  }
-
- private:
-  Builder& builder_;
-  ValueId value_;
-  int64_t left_;
-  ValueId latest_;
 };
 
 }  // namespace wherry::plan

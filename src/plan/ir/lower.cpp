@@ -64,7 +64,7 @@ class Lowering {
                                                 .layout = program_.pooled(part.layout),
                                                 .identity = buffer.identity,
                                                 .backing = backing_of(part.buffer),
-                                                .version = version * kVersionStride});
+                                                .version = version});
   }
 
   ValueId current(const graph::Value& part) {

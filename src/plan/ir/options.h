@@ -20,6 +20,7 @@ struct Thresholds {
   int64_t tile_rows = 64;           // The fewest rows in a tile of the loss.
   int64_t arena_limit = 0;          // A limit on the arena alone, beside the budget; 0 for none.
   int64_t large_bytes = 0;          // Larger values may be cut into tiles; 0 follows the budget.
+  int64_t forced_axis = -1;  // Every op is cut along this one of its axes, if it has so many.
 };
 
 inline Thresholds& current_thresholds() {

@@ -55,6 +55,13 @@ void remove_dead_ops(Program& program) {
   permute(program, live);
 }
 
+void number_versions(Program& program) {
+  int64_t version = 0;
+  for (const Op& op : program.ops) {
+    for (const Result& result : op.results) program.values[result.value].version = ++version;
+  }
+}
+
 Flow::Flow(const Program& program)
     : producer(program.values.size(), kNone),
       readers(program.values.size()),

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <map>
 #include <memory>
 #include <string>
 #include <unordered_set>
@@ -34,9 +35,6 @@ struct Backing {
   bool on_disk = false;
 };
 
-// Versions are spaced, so that a pass can put partial writes before a version.
-inline constexpr int64_t kVersionStride = int64_t{1} << 24;
-
 struct Value {
   int64_t bytes = 0;
   const Layout* layout = nullptr;  // Of its first appearance.
@@ -45,6 +43,8 @@ struct Value {
   BackingId backing = kNone;
   int64_t version = 0;        // Orders the values of one backing.
   bool written_back = false;  // It must be in its backing storage after the call.
+  bool is_settled = false;    // The tiler has cut it as far as it should, or has found no way to.
+  bool is_transient = false;  // A tile that is made again for a later loop, however much is free.
 
   bool is_initial() const { return backing != kNone && version == 0; }
 };
@@ -82,6 +82,7 @@ struct Overlay {
 struct Gate {
   ValueId count = kNone;
   int64_t above = 0;
+  int64_t dim = 0;  // Of the first input: the rows that are counted, of which `above` come before.
 };
 
 struct Op {
@@ -97,6 +98,7 @@ struct Op {
   Gate gate;
   bool in_loss = false;        // Part of a loss that runs in tiles.
   bool replayed = false;       // A copy of another op, for a second backward pass.
+  int32_t iteration = 0;       // Shared by the ops for one tile of one loop; else 0.
   std::vector<ValueId> after;  // Values that it does not use, but waits for.
 
   // Filled by link().
@@ -141,6 +143,8 @@ struct Program {
   std::vector<Value> values;
   std::vector<Op> ops;
   std::vector<Note> notes;
+  std::map<ValueId, std::vector<Note>> obstacles;  // Why a large value is not cut into tiles.
+  int32_t iterations = 0;
   std::shared_ptr<LayoutPool> layouts = std::make_shared<LayoutPool>();  // Copies share it.
   int threads = 1;
   int64_t alignment = 64;  // Of every place in the arena.
@@ -171,6 +175,7 @@ struct Variant {
   int64_t tile_bytes = 0;
   Spill spill = Spill::Nothing;
   double kept_gradients = 1;  // The share that waits for the clip. The rest are made twice.
+  int64_t large_bytes = 0;    // Any larger value is cut into tiles; 0 for only losses and the disk.
 };
 
 // The live ops of a record.
@@ -180,6 +185,8 @@ std::vector<View> views_of(const std::vector<Use>& uses);
 // Derives `reads` and `overlays`. Call it after changing an op's operands.
 void link(const Program& program, Op& op);
 void remove_dead_ops(Program& program);
+// Orders the values of each backing as the ops make them.
+void number_versions(Program& program);
 // Throws, naming `pass`, if the program is not sound.
 void verify(const Program& program, std::string_view pass);
 

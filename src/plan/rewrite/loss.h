@@ -1,4 +1,4 @@
-// A linear layer with a cross-entropy on top, and how it is run in tiles.
+// A linear layer with a cross-entropy on top.
 #pragma once
 
 #include "plan/ir/builder.h"
@@ -25,12 +25,6 @@ struct Loss {
   LogitsReader input_gradient, weight_gradient, bias_gradient;
   bool classes_first = true;  // The weight's gradient is [classes, width].
 
-  int64_t tile_rows = 0;
-  int64_t tile_classes = 0;
-  bool twice = false;        // Backward computes the logits again.
-  bool scale_later = false;  // What flows into backward depends on the loss itself.
-
-  int64_t rows() const { return logits.out.layout->shape[0]; }
   int64_t classes() const { return logits.out.layout->shape[1]; }
 };
 
@@ -44,11 +38,5 @@ void widen_shifted_losses(Program& program, const Thresholds& thresholds);
 
 // Nothing if the logits or their gradient have any other use.
 std::optional<Loss> match_loss(const Program& program, const Flow& flow, OpId entropy);
-
-struct TiledLoss {
-  std::vector<Op> forward;  // Empty unless the logits are computed twice, or there is no backward.
-  std::vector<Op> backward;
-};
-TiledLoss tile_loss(Program& program, const Loss& loss);
 
 }  // namespace wherry::plan

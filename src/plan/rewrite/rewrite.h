@@ -1,4 +1,4 @@
-// What the planner asks of the rewrites, besides running them.
+// What the planner and the tiler ask of the rewrites, besides running them.
 #pragma once
 
 #include "plan/ir/program.h"
@@ -7,6 +7,10 @@ namespace wherry::plan {
 
 // The gradients whose updates wait for a number that depends on them all, as in clipping by norm.
 int64_t clipped_gradient_bytes(const Program& program);
+
+// Whether the op can be written as others, which can be cut along a dimension that it cannot.
+bool can_decompose(const Program& program, const Op& op);
+void decompose(Program& program, const std::vector<OpId>& ops);
 
 // What the passes read of a node's scalars. Records that differ in this get different plans.
 int inspected_scalars(const graph::Node& node);

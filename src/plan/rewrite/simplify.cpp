@@ -3,6 +3,7 @@
 
 #include "plan/ir/cost.h"
 #include "plan/rewrite/loss.h"
+#include "schema/split.h"
 
 namespace wherry::plan {
 namespace {
@@ -164,13 +165,9 @@ void simplify(Program& program, const Variant& variant) {
 }
 
 int inspected_scalars(const graph::Node& node) {
-  if (node.op->name == "vector_norm") {
-    return std::get<double>(node.attrs[node.op->attr_index("ord")]) == 0 ? 1 : 0;
-  }
-  return is_plain_add(*node.op, node.attrs) ||
-                 makes_zero_gradient(*node.op, node.attrs, node.origin)
-             ? 1
-             : 0;
+  const bool is_special =
+      is_plain_add(*node.op, node.attrs) || makes_zero_gradient(*node.op, node.attrs, node.origin);
+  return 2 * split_choice(*node.op, node.attrs) + (is_special ? 1 : 0);
 }
 
 }  // namespace wherry::plan

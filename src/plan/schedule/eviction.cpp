@@ -121,6 +121,12 @@ void Occupancy::evict_if_nearly_free(ValueId value) {
     if (!limits_.arena_bytes) leave(value);
     return;
   }
+  if (limits_.recompute && program_.values[value].is_transient &&
+      program_.ops[pending_.due(value)].iteration != program_.ops[now_].iteration &&
+      pending_.estimate(value)) {
+    pending_.drop(value);
+    return leave(value);
+  }
   if (!limits_.recompute || bytes < limits_.redo_bytes || program_.ops[now_].in_loss) return;
   if (program_.ops[now_].origin.phase == Phase::Backward ||
       program_.ops[pending_.due(value)].origin.phase != Phase::Backward) {
