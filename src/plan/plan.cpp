@@ -44,7 +44,7 @@ int64_t footprint(const Plan& plan) {
 // Cutting smaller values than this would make the plan too long. An op that is cut has about as
 // many tiles as three of its result would fill.
 int64_t least_large_bytes(const Program& program) {
-  constexpr int64_t kMostTiledOps = 8000;
+  constexpr int64_t kMostTiledOps = 4000;
   int64_t total = 0;
   for (const Op& op : program.ops) {
     int64_t largest = 0;
@@ -71,6 +71,7 @@ class Planner {
     } else if (options.is_on("recompute") &&
                clipped_gradient_bytes(lowered_) > 2 * smallest_tile()) {
       shares_ = {1, 0.75, 0.5, 0.25, 0};
+      clipped_bytes_ = static_cast<double>(clipped_gradient_bytes(lowered_));
     }
   }
 
@@ -112,8 +113,8 @@ class Planner {
     for (Variant variant : std::views::reverse(variants)) {
       variant.large_bytes = options_.thresholds.large_bytes;
       Program program = program_for(variant);
-      if (variant.large_bytes == 0 && has_larger_value(program, least_large_bytes_)) {
-        variant.large_bytes = least_large_bytes_;
+      if (variant.large_bytes == 0 && has_larger_value(program, least_large(variant))) {
+        variant.large_bytes = least_large(variant);
         consider(program_for(variant), variant);
       }
       consider(std::move(program), variant);
@@ -137,6 +138,11 @@ class Planner {
     int64_t total = 0;
     for (const Backing& backing : lowered_.backings) total += backing.bytes;
     return std::clamp(total / 256, kSmallestTile, kLargestTile);
+  }
+
+  // For the smallest plan. Cutting less would save next to nothing of the whole process.
+  int64_t least_large(const Variant& variant) const {
+    return std::max(least_large_bytes_, (kTypicalProcess + backing_bytes(variant.spill)) / 48);
   }
 
   int64_t tile_for_budget(Spill spill) const {
@@ -173,9 +179,12 @@ class Planner {
     };
     variant.large_bytes = options_.thresholds.large_bytes;
     Program program = program_for(variant);
-    const int64_t large = std::max(variant.tile_bytes, least_large_bytes_);
+    // Gradients that wait for a clip leave so much less to the activations.
+    const auto kept = static_cast<int64_t>(variant.kept_gradients * clipped_bytes_);
+    const int64_t left = options_.budget - kTypicalProcess - backing_bytes(variant.spill) - kept;
+    const int64_t large = std::max(std::min(variant.tile_bytes, left / 5), least_large_bytes_);
     const int64_t smaller = std::max(large / 2, least_large_bytes_);
-    const bool may_tile = options_.budget > 0 && variant.large_bytes == 0;
+    const bool may_tile = left > 0 && variant.large_bytes == 0;
     const bool has_large = may_tile && has_larger_value(program, large);
     const bool has_smaller = may_tile && smaller < large && has_larger_value(program, smaller);
     std::optional<Plan> whole = arranged(std::move(program));
@@ -211,6 +220,7 @@ class Planner {
   const Options& options_;
   Program lowered_;
   int64_t least_large_bytes_ = 0;
+  double clipped_bytes_ = 0;  // If they cannot go to disk.
   std::vector<Spill> spills_{Spill::Nothing};
   std::vector<double> shares_{1};
 };

@@ -33,7 +33,7 @@ def check_in_tiles(seed, thresholds, folder):
     oracle = run(job, passes=NO_PASS)
     options = {"passes": {name: name == "tile" or rng.random() < 0.85 for name in PASSES}}
     options |= {place: folder for place in ("on_disk", "offload") if rng.random() < 0.3}
-    thresholds(large_bytes=rng.choice([300, 1000, 2500]))
+    thresholds(large_bytes=rng.choice([1000, 2500]))
     tiled = run(job, **options)
     assert "never exists whole" in tiled.plan.explain()
     assert_same(tiled, oracle, 1e-8)

@@ -30,6 +30,12 @@ bool will_be_tiled(const Program& program, const Variant& variant, const Loss& l
   const int64_t rows = logits.shape[0];
   const int64_t classes = logits.shape[1];
   if (logits.nbytes() < variant.options.thresholds.logits_bytes) return false;
+  // Sorting needs the head's input whole, which is no gain if that is nearly as large.
+  const int64_t input_bytes = loss.logits.a.layout->nbytes();
+  if (variant.large_bytes > 0 &&
+      input_bytes > std::max(variant.large_bytes, logits.nbytes() / 16)) {
+    return false;
+  }
   const Use& weight = loss.logits.b;
   const bool on_disk =
       program.values[weight.value].backing != kNone && program.in_arena(weight.value);

@@ -57,6 +57,7 @@ class Greedy {
 
   std::vector<OpId> run() {
     for (OpId id = 0; id < std::ssize(ops_); ++id) {
+      iteration_ = program_.ops[id].iteration;
       if (!ops_[id].lazy || ops_[id].after.empty()) emit(id);
       // The latest first, so that one tile is finished before the next is begun.
       while (!candidates_.empty()) {
@@ -80,6 +81,8 @@ class Greedy {
 
   bool is_urgent(OpId id) const {
     const Op& op = program_.ops[id];
+    // What it frees need not be in memory before its own tile's turn.
+    if (op.iteration != 0 && op.iteration != iteration_) return false;
     if (op.origin.phase == Phase::Optimizer && !ops_[id].lazy) return true;
     int64_t made = 0;
     int64_t freed = 0;
@@ -129,6 +132,7 @@ class Greedy {
   std::vector<size_t> readers_left_;
   std::vector<OpId> candidates_;
   std::vector<OpId> order_;
+  int32_t iteration_ = 0;  // That the recorded order has reached.
 };
 
 struct Pressure {

@@ -37,9 +37,9 @@ class Walk {
       for (const Result& result : program_.ops[now].results) {
         arena_.evict_if_nearly_free(result.value);
       }
-      if (spare_seconds_ < 0 || schedule_.steps.size() > kMostStepsPerOp * (seen_.size() + 100)) {
-        return std::nullopt;
-      }
+      const bool is_too_long =
+          spare_seconds_ < 0 || schedule_.steps.size() > kMostStepsPerOp * (seen_.size() + 100);
+      if (limits_.arena_bytes && is_too_long) return std::nullopt;
     }
     add_writes();
     return std::move(schedule_);

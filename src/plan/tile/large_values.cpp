@@ -10,6 +10,9 @@ namespace wherry::plan {
 namespace {
 
 constexpr size_t kMostCutsTried = 10;
+// Past either of these, only logits are cut: the plan would take too long to make.
+constexpr int64_t kMostOps = 12'000;
+constexpr int64_t kMostEffort = 1'500'000;
 
 double seconds_of(const Program& program) {
   double seconds = 0;
@@ -40,15 +43,25 @@ std::vector<Cut> cuts_to_try(const Analysis& analysis, ValueId value) {
   return cuts;
 }
 
+std::vector<OpId> lacking_the_axis(const Region& region) {
+  std::vector<OpId> ops;
+  for (const Obstacle& obstacle : region.obstacles) {
+    if (obstacle.dim != kNone) ops.push_back(obstacle.op);
+  }
+  return ops;
+}
+
 struct Candidate {
-  std::optional<Program> decomposed;  // If the region is of a changed program.
+  std::unique_ptr<Program> decomposed;  // If the region is of a changed program.
+  std::unique_ptr<Analysis> analysis;   // Of that.
   Region region;
   Appraisal appraisal;
 };
 
 class Tiler {
  public:
-  Tiler(Program& program, const Variant& variant) : program_(program), variant_(variant) {
+  Tiler(Program& program, const Variant& variant)
+      : program_(program), variant_(variant), most_ops_(std::ssize(program.ops) + kMostOps) {
     std::vector<OpId> blocked;
     if (variant.large_bytes > 0) on_disk_ = cuts_on_disk(program, variant, blocked);
   }
@@ -61,7 +74,8 @@ class Tiler {
   // Logits behind a gate first, since they are always cut, and then the largest value.
   ValueId next_seed() const {
     ValueId seed = kNone;
-    int64_t most = variant_.large_bytes > 0 ? variant_.large_bytes : INT64_MAX;
+    const bool has_time = std::ssize(program_.ops) < most_ops_ && effort_ < kMostEffort;
+    int64_t most = variant_.large_bytes > 0 && has_time ? variant_.large_bytes : INT64_MAX;
     for (const Op& op : program_.ops) {
       for (const auto& [id, prior] : op.results) {
         const Value& value = program_.values[id];
@@ -79,34 +93,48 @@ class Tiler {
     return is_gated ? program_.values[seed].bytes / 2 - 1 : variant_.large_bytes;
   }
 
-  // Ops that stop the cut are decomposed, if they can be, until the region is whole.
+  // The region of a program in which those of `ops` that can be are decomposed, if there are any.
+  std::optional<Candidate> with_decomposed(const Analysis& analysis, std::vector<OpId> ops,
+                                           ValueId seed, const Cut& cut, int64_t large) {
+    const Program& program = analysis.program;
+    std::erase_if(ops, [&](OpId op) { return !can_decompose(program, program.ops[op]); });
+    if (ops.empty()) return {};
+    Candidate found{.decomposed = std::make_unique<Program>(program)};
+    decompose(*found.decomposed, ops);
+    found.analysis = std::make_unique<Analysis>(*found.decomposed);
+    found.region = grown(*found.analysis, seed, cut, large);
+    return found;
+  }
+
+  Region grown(const Analysis& analysis, ValueId seed, const Cut& cut, int64_t large) {
+    effort_ += std::ssize(analysis.program.ops);
+    return grow_region(analysis, seed, cut, large);
+  }
+
+  // Ops that stop the cut are decomposed, and those that part two loops if that joins them.
   std::optional<Candidate> tried(const Analysis& original, ValueId seed, const Cut& cut,
                                  std::vector<int64_t>& factors) {
     const int64_t large = large_bytes(seed, original.flow);
-    Candidate found;
-    std::optional<Analysis> changed;
-    for (;;) {
-      const Analysis& analysis = changed ? *changed : original;
-      found.region = grow_region(analysis, seed, cut, large);
-      std::vector<OpId> blocked;
-      for (const Obstacle& obstacle : found.region.obstacles) {
-        const Op& op = analysis.program.ops[obstacle.op];
-        if (obstacle.dim != kNone && can_decompose(analysis.program, op))
-          blocked.push_back(obstacle.op);
-      }
-      if (blocked.empty()) break;
-      if (!found.decomposed) found.decomposed = program_;
-      decompose(*found.decomposed, blocked);
-      changed.emplace(*found.decomposed);
+    Candidate found{.region = grown(original, seed, cut, large)};
+    const auto analysis = [&]() -> const Analysis& {
+      return found.analysis ? *found.analysis : original;
+    };
+    while (std::optional<Candidate> next =
+               with_decomposed(analysis(), lacking_the_axis(found.region), seed, cut, large)) {
+      found = std::move(*next);
     }
-    const Analysis& analysis = changed ? *changed : original;
+    std::optional<Candidate> joined =
+        with_decomposed(analysis(), found.region.separators, seed, cut, large);
+    if (joined && joined->region.count_loops() < found.region.count_loops()) {
+      found = std::move(*joined);
+    }
     factors = found.region.factors;
     if (!found.region.values.contains(seed) || found.region.ops.empty()) {
-      note_obstacles(analysis.program, found.region, seed);
+      note_obstacles(analysis().program, found.region, seed);
       return {};
     }
-    const double added = changed ? seconds_of(analysis.program) - seconds_of(program_) : 0;
-    found.appraisal = appraise(analysis, found.region, seed, large, variant_, added);
+    const double added = seconds_of(analysis().program) - seconds_of(program_);
+    found.appraisal = appraise(analysis(), found.region, seed, large, variant_, added);
     return found;
   }
 
@@ -229,7 +257,9 @@ class Tiler {
 
   Program& program_;
   const Variant& variant_;
-  ValueCuts on_disk_;  // These are cut later, as the tensors on disk are.
+  int64_t most_ops_;
+  int64_t effort_ = 0;  // The ops of the program, for each region that was grown.
+  ValueCuts on_disk_;   // These are cut later, as the tensors on disk are.
 };
 
 // For tests of the declarations.

@@ -78,6 +78,8 @@ class Growth {
           if (auto found = cut_op(op, std::move(split), *axis, crossing.cut, factor)) {
             join(id, std::move(*found));
           }
+        } else if (!bridge_.empty() && bridge_[id] && !is_large(value)) {
+          region_.separators.push_back(id);
         }
       }
       if (factor > 1 && is_large(value)) region_.factors.push_back(factor);
@@ -204,6 +206,25 @@ class Growth {
            std::ranges::any_of(op.results, is_hit, &Result::value);
   }
 
+  // Of an op that is cut: the large operands that lack the axis and are weights from disk or
+  // results, and its inputs that have the axis.
+  std::pair<int64_t, int64_t> bytes_of_operands(OpId id) const {
+    const Op& op = program_.ops[id];
+    int64_t whole = 0;
+    int64_t passed = 0;
+    for (size_t position = 0; position < operand_count(op); ++position) {
+      const Use& use = operand_at(op, position);
+      if (use.value == kNone || !program_.in_arena(use.value)) continue;
+      const bool is_input = position < op.inputs.size();
+      if (region_.ops.at(id).dim_of(position)) {
+        passed += is_input ? use.layout->nbytes() : 0;
+      } else if (!is_input || program_.values[use.value].backing != kNone) {
+        whole += use.layout->nbytes();
+      }
+    }
+    return {whole, passed};
+  }
+
   // Walks the ops. One that is cut joins the open loop unless it needs something whole that the
   // loop makes. One that is not runs before the loop if it can, and else after it.
   void arrange_loops() {
@@ -213,6 +234,7 @@ class Growth {
     std::vector<OpId> after;
     std::vector<OpId> since;  // The last op that joined.
     bool checks = false;
+    int64_t held = 0;
     const auto close = [&] {
       if (!loop.empty()) region_.loops.push_back(loop);
       for (const OpId id : after) region_.loops.push_back({id});
@@ -221,6 +243,7 @@ class Growth {
         for (const OpId id : std::exchange(*ops, {})) places[id] = Place::Outside;
       }
       checks = false;
+      held = 0;
     };
     for (OpId id = 0; id < std::ssize(program_.ops); ++id) {
       const Op& op = program_.ops[id];
@@ -239,7 +262,11 @@ class Growth {
         if (waits) places[id] = Place::AfterLoop;
         continue;
       }
-      if (waits) close();
+      // Weights from disk and sums of gradients stay for the whole loop. Once they outweigh what
+      // an op takes from the loop, as between the layers of a deep model, it is cheaper to end it.
+      const auto [whole, passed] = bytes_of_operands(id);
+      if (waits || (whole > 0 && held > std::max(2 * large_bytes_, passed))) close();
+      held += whole;
       for (const OpId other : std::exchange(since, {})) {
         places[other] == Place::AfterLoop ? after.push_back(other)
                                           : region_.loops.push_back({other});
@@ -260,11 +287,6 @@ class Growth {
   std::vector<ValueId> followed_;
   std::unordered_set<ValueId> seen_;
 };
-
-int64_t loops_in(const Region& region) {
-  return std::ranges::count_if(region.loops,
-                               [&](const Loop& l) { return region.ops.contains(l[0]); });
-}
 
 // The ops on a path from the region back into it. None if they are too much work to cut.
 std::vector<bool> bridge_of(const Analysis& analysis, const Region& region, int64_t large_bytes) {
@@ -296,16 +318,21 @@ std::vector<bool> bridge_of(const Analysis& analysis, const Region& region, int6
 
 }  // namespace
 
+int64_t Region::count_loops() const {
+  return std::ranges::count_if(loops, [&](const Loop& loop) { return ops.contains(loop[0]); });
+}
+
 Region grow_region(const Analysis& analysis, ValueId seed, const Cut& cut, int64_t large_bytes) {
   Region region = Growth(analysis, large_bytes, {}).run(seed, cut);
-  if (loops_in(region) < 2) return region;
+  if (region.count_loops() < 2) return region;
   const std::vector<bool> bridge = bridge_of(analysis, region, large_bytes);
   if (bridge.empty()) return region;
   Region joined = Growth(analysis, large_bytes, bridge).run(seed, cut);
-  const bool is_better =
-      loops_in(joined) < loops_in(region) && joined.obstacles.size() <= region.obstacles.size();
+  const bool is_better = joined.count_loops() < region.count_loops() &&
+                         joined.obstacles.size() <= region.obstacles.size();
   if (is_better) return joined;
   std::ranges::copy(joined.factors, std::back_inserter(region.factors));
+  region.separators = std::move(joined.separators);
   return region;
 }
 

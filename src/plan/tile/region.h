@@ -27,6 +27,10 @@ struct Obstacle {
 struct Region : Tiling {
   std::vector<Obstacle> obstacles;
   std::vector<int64_t> factors;  // Of the extent. See Crossing.
+  // Ops on small values between two loops that lack the axis, as the mean of a loss does.
+  std::vector<OpId> separators;
+
+  int64_t count_loops() const;
 };
 
 // Follows the cut through the producers and readers of values larger than `large_bytes`, and
