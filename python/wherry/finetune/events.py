@@ -46,6 +46,16 @@ class Result:
     scores_after: dict[str, float] | None = None
 
 
+def format_duration(seconds: float) -> str:
+    if seconds < 10:
+        return f"{seconds:.2g} seconds"
+    # Only here, so that a run does not hold the library for nothing.
+    from humanize import precisedelta
+
+    unit = "hours" if seconds >= 86400 else "minutes" if seconds >= 600 else "seconds"
+    return precisedelta(seconds, unit, format="%.0f")
+
+
 def describe_score(name: str, value: float) -> str:
     return f"{value:.4f}" if name == "loss" else f"{value:.1%}"
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import gc
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 
@@ -72,12 +72,21 @@ def in_order(split: Split, rows: int, share: bool, ranks: Ranks) -> Trees:
     return Trees(Batches(split, rows), share=share, rank=ranks.rank, world=ranks.size)
 
 
+def divisible(task: Task) -> bool:
+    """Whether a batch in parts has the loss of the whole."""
+    return task.head != "embed"
+
+
+def memory_remedies(task: Task, source: Source) -> Iterator[remedies.Remedy]:
+    return remedies.for_memory(task.options, source.gguf is not None, divisible(task))
+
+
 def _outline(task: Task, source: Source, dataset: Dataset, rows: Sequence[int]) -> LanguageModel:
     job = task.options
     model = task.outline(source, dataset, "auto" if job.lora else wherry.float32)
     if job.lora:
         attach_lora(model, job.lora, job.lora_alpha, job.lora_targets, rows)
-    elif getattr(model, "quantized", False):
+    elif model.quantized:
         raise ValueError(
             f"{job.model} is quantized, so only adapters can be trained on it. Add --lora 16."
         )
@@ -138,7 +147,7 @@ def fit(
     for offload in dict.fromkeys([None, job.offload]):
         found = attempt(offload, job.batch)
         # Accumulation keeps every gradient in memory, which one row of all the examples need not.
-        may_merge = job.accumulate > 1 and ranks.size == 1 and task.head != "embed"
+        may_merge = job.accumulate > 1 and ranks.size == 1 and divisible(task)
         if may_merge and isinstance(found, tuple) and found[0] - gradient_bytes <= budget:
             merged = attempt(offload, batches.size)
             found = merged if isinstance(merged, Fit) else found
@@ -148,5 +157,5 @@ def fit(
     minimum, reason = min(refusals)
     if used > max(minimum, budget):
         reason = f"  the interpreter and the tokenizer took {format_size(used)} to read the data"
-    ways = [*map(str, remedies.for_memory(job)), "a smaller --length"]
+    ways = [*map(str, memory_remedies(task, source)), "a smaller --length"]
     raise budgets.refusal(job, budget, max(minimum, used + budgets.RUNNING_BYTES), reason, ways)

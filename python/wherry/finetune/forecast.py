@@ -10,11 +10,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from humanize import precisedelta
-
 import wherry
-from wherry.finetune.events import Listener
-from wherry.finetune.fitting import Fit, placed
+from wherry.finetune.events import Listener, format_duration
+from wherry.finetune.fitting import Fit, divisible, memory_remedies, placed
 from wherry.finetune.options import Options
 from wherry.finetune.output.curves import load_tensorboard
 from wherry.finetune.output.folder import check_claimable
@@ -58,11 +56,6 @@ class Forecast:
         return self.text
 
 
-def format_duration(seconds: float) -> str:
-    unit = "hours" if seconds >= 86400 else "minutes" if seconds >= 600 else "seconds"
-    return precisedelta(seconds, unit, format="%.0f" if seconds >= 10 else "%.3f")
-
-
 def _rate(ready: Prepared, fit: Fit) -> float:
     """The work that this machine does in a second, at the job's precision."""
     whole = fit.trainer
@@ -89,7 +82,7 @@ def _changed(ready: Prepared, remedy: Remedy) -> Prepared:
 
 def _refusal_with_savings(ready: Prepared, error: wherry.BudgetError) -> wherry.BudgetError:
     ways = []
-    for remedy in remedies.for_memory(ready.options):
+    for remedy in memory_remedies(ready.task, ready.source):
         try:
             # No job fits in this, so the refusal names the least that it needs.
             replace(_changed(ready, remedy), budget=1 << 20).fit()
@@ -100,8 +93,10 @@ def _refusal_with_savings(ready: Prepared, error: wherry.BudgetError) -> wherry.
                 ways.append(
                     f"{remedy}: saves {format_size(saved)}, needs {format_size(least)}{fits}"
                 )
-        except (ValueError, OSError):
-            ways.append(str(remedy))
+        except ValueError:
+            continue  # It does not suit this model.
+        except OSError:
+            ways.append(str(remedy))  # The current folder is not one to offload to.
     reason = str(error).splitlines()[1]
     ways.append("a smaller --length")
     return refusal(ready.options, ready.budget, error.minimum_bytes, reason, ways)
@@ -112,13 +107,14 @@ def _faster(ready: Prepared, fit: Fit, rate: float, seconds: float) -> Iterator[
     job, steps, epoch = ready.options, fit.recipe.asked.steps, fit.recipe.epoch
     if steps > epoch:
         yield "--epochs 1, to see each example once", _work(fit, epoch) / rate
-    if job.lora is None:
+    for remedy in remedies.for_time(job, divisible(ready.task)):
         with suppress(ValueError, wherry.BudgetError):
-            yield str(remedies.LORA), _work(_changed(ready, remedies.LORA).fit(), steps) / rate
+            yield str(remedy), _work(_changed(ready, remedy).fit(), steps) / rate
     roomy = replace(ready, budget=_UNLIMITED).fit()
     needed = -(-roomy.peak_bytes >> 20)
     if roomy.peak_bytes <= wherry.memory.resident() + wherry.memory.available():
-        yield f"--memory {needed}MiB, so that nothing is computed twice", _work(roomy, steps) / rate
+        effect = "is computed twice" if fit.offload is None else "goes to disk"
+        yield f"--memory {needed}MiB, so that nothing {effect}", _work(roomy, steps) / rate
     if job.precision != "int16" and wherry.amp.has_fast_int16():
         remedy = Remedy(
             "--precision int16", "to multiply in 16-bit integers", {"precision": "int16"}

@@ -19,6 +19,7 @@ PathArgument = str | os.PathLike[str]
 
 DEFAULT_MODEL = "distilbert/distilgpt2"
 MOST_STEPS = 10**9
+MOST_PARTS = 1024
 RUN_MARKER = "wherry.json"
 """The file that marks a folder as the output of a run."""
 
@@ -249,7 +250,7 @@ class Options(DataOptions):
         8,
         otherwise="the task's; for sft, 8",
     )
-    accumulate: int = option("training", whole(1, 1024), "batches that make up one step", 1)
+    accumulate: int = option("training", whole(1, MOST_PARTS), "batches that make up one step", 1)
     length: int | None = option(
         "training",
         whole(2, 1 << 20),

@@ -13,7 +13,7 @@ from pathlib import Path
 import wherry
 from wherry.finetune import config_file, fitting
 from wherry.finetune.data import Dataset
-from wherry.finetune.events import Listener
+from wherry.finetune.events import Listener, format_duration
 from wherry.finetune.fitting import Fit
 from wherry.finetune.options import MOST_STEPS, Options
 from wherry.finetune.output.folder import CHECKPOINT, OPTIONS
@@ -136,14 +136,14 @@ class Prepared:
         rows = f"{job.accumulate} x {job.batch}" if job.accumulate > 1 else f"{job.batch}"
         extent = f"{schedule.steps:,} steps ({schedule.steps / fit.recipe.epoch:.2f} epochs)"
         if job.seconds is not None:
-            timed = f"as many steps as fit in {job.seconds:,g} seconds"
-            extent = timed if schedule.steps == MOST_STEPS else f"{timed}, up to {extent},"
-        place = "" if fit.offload is None else f", parameters on disk in {fit.offload}"
+            timed = f"{format_duration(job.seconds)} of steps"
+            extent = timed if schedule.steps == MOST_STEPS else f"{timed}, up to {extent}"
+        place = "" if fit.offload is None else f", weights on disk in {fit.offload}"
         return [
             f"model     {job.model} ({model.config.family}): {total:,} parameters, {method}",
             f"data      {data.tokens:,} tokens: {len(data.train):,} examples to train on, "
             f"{len(data.held_out):,} held out",
-            f"training  {extent} of {rows} examples, learning rate {schedule.lr:g}",
+            f"training  {extent}, {rows} examples in each, learning rate {schedule.lr:g}",
             f"machine   precision {job.precision}, threads {wherry.get_num_threads()}",
             f"memory    predicted peak {format_size(self.peak_bytes(fit))}, "
             f"budget {format_size(self.budget)}{place}",
