@@ -9,8 +9,9 @@ from wherry.models.loading import outline
 from wherry.models.matching import HEAD, stored_names
 from wherry.models.source import Source
 
-# Of the typical distance between two rows. Trained rows, even of like words, lie further apart.
-_ALIKE = 0.1
+# Of the typical distance between two rows. SmolLM2's <|im_end|> lies 0.014 from its nearest row in
+# the base model, and over 0.1 once it has been tuned to chat.
+_ALIKE = 0.05
 
 
 def untrained_rows(source: Source, tokens: Iterable[int]) -> list[int]:
