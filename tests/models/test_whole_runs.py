@@ -30,3 +30,16 @@ def test_run_reports_the_losses_that_transformers_finds(tmp_path, kind, lora):
         tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(folder)
         assert reference_loss(reference(folder), tokenizer) == pytest.approx(loss, rel=1e-4)
     assert result.eval_loss_after < result.eval_loss_before - 0.02
+
+
+def test_short_texts_keep_their_rotation_beside_long_ones_that_start_alike(tmp_path):
+    base = write_model(tmp_path / "base", "phi3")
+    pairs = [("?", "!"), ("?", "The ferry crosses it every hour.")]
+    rows = [{"prompt": question, "completion": answer} for question, answer in pairs]
+    data = write_jsonl(tmp_path / "chats.jsonl", rows)
+    job = Job(
+        model=base, data=data, eval_data=data, out=tmp_path / "out", steps=0, precision="fp32"
+    )
+    tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(base)
+    expected = reference_loss(reference(base), tokenizer, pairs)
+    assert job.run().eval_loss_before == pytest.approx(expected, rel=1e-5)
