@@ -110,7 +110,7 @@ class Store:
     def __len__(self) -> int:
         return self._index.size // _ENTRY.itemsize
 
-    def add(self, ids: Sequence[int], trained: Sequence[bool] | None, shared: int = 0) -> None:
+    def add(self, ids: Sequence[int], trained: ArrayLike | None, shared: int = 0) -> None:
         """Append an example of one sequence, whose first `shared` tokens ended the one before."""
         self._append(self._words(Tokens(ids, trained)), shared)
 

@@ -2,9 +2,13 @@
 
 import dataclasses
 import functools
+import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from wherry.finetune.options import DataError
 
@@ -205,26 +209,29 @@ class TextEncoder(Encoder):
         self.note_system(first["content"] if first["role"] == "system" else None)
         return text
 
-    def _pair(self, chat: Chat) -> tuple[list[int], list[bool]]:
+    def _pair(self, chat: Chat) -> tuple[list[int], NDArray[np.bool_]]:
         """With no template, the completion follows the prompt just as it will in generation."""
         self._bare_pairs = True
         self.note_system(None)
         prompt, completion = (self.beginning(m["content"]).ids for m in chat.messages)
         prompt, completion = self.tokenizer.start_ids + prompt, completion + self.eos
-        return prompt + completion, [False] * len(prompt) + [True] * len(completion)
+        return prompt + completion, np.arange(len(prompt + completion)) >= len(prompt)
 
-    def _templated(self, chat: Chat) -> tuple[list[int], list[bool]]:
+    def _templated(self, chat: Chat) -> tuple[list[int], NDArray[np.bool_]]:
         text = self.rendered(chat)
         encoding = self.beginning(text)
         ids, offsets = encoding.ids, encoding.offsets
         if not ids:
             raise ValueError("the model's chat template gives no text for this chat")
         spans = assistant_spans(self.tokenizer, chat, text, offsets[-1][1])
-        trained = [any(a < end and start < b for a, b in spans) for start, end in offsets]
+        starts, ends = np.fromiter(itertools.chain.from_iterable(offsets), int).reshape(-1, 2).T
+        trained = np.zeros(len(ids), bool)
+        for first, last in spans:
+            trained |= (first < ends) & (starts < last)
         if self.tokenizer.turn_end[1] is None and trained[-1] and self.eos:
             cause = "chat{s} given a final stop token, since the template writes none"
             self.notes.add(cause, chat.place)
-            return ids + self.eos, [*trained, True]
+            return ids + self.eos, np.append(trained, True)
         return ids, trained
 
     def _add_chat(self, chat: Chat, store: Store) -> None:
@@ -243,7 +250,7 @@ class TextEncoder(Encoder):
         if len(ids) > self.length:
             self.note_cut(chat.place)
             ids, trained = ids[: self.length], trained[: self.length]
-        if any(trained[1:]):
+        if trained[1:].any():
             store.add(self.checked(ids), trained)
         else:
             note("example{s} skipped because the answer starts past --length", chat.place)

@@ -167,9 +167,8 @@ class Session:
             found.sizes.check_largest()
             return found
 
-        # The loss of examples that are compared with one another depends on their number.
         batch = self.task.options.batch
-        fixed = self._fixed_batch or (self.task.head == "embed" and split.store.group > 1)
+        fixed = self._fixed_batch or (self.task.compares_examples and split.store.group > 1)
         sizes = [batch] if fixed else [*dict.fromkeys([batch, max(1, batch // 4), 1])]
         return self._fitted(source, dataset, sizes, check)
 

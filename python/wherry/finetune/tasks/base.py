@@ -68,6 +68,8 @@ class Task(ABC):
     score: str | None = None
     #: Whether the loss rests on what `start` finds.
     needs_base = False
+    #: Whether an example's loss depends on the others of its batch, so that its size matters.
+    compares_examples = False
 
     def __init__(self, options: Options) -> None:
         self.options = options

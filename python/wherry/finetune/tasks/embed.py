@@ -173,6 +173,7 @@ class Embed(Task):
     asking = Singles
     head = "embed"
     score = "mrr"
+    compares_examples = True
     #: The most texts that an example has, and the most tokens that a text has.
     _group, _longest = 2, 0
 
