@@ -32,7 +32,7 @@ def choose_shapes(needs: Sequence[Shape]) -> list[Shape]:
     points, weights = np.unique(grid, axis=0, return_counts=True)
     # For each size, the shape that covers all the rows up to it is a candidate too.
     stairs = np.stack([points[:, 0], np.maximum.accumulate(points[:, 1])], axis=1)
-    candidates = [Shape(*pair) for pair in np.unique([*points, *stairs], axis=0).tolist()]
+    candidates = sorted({Shape(*pair) for pair in points.tolist() + stairs.tolist()})
     sizes, targets = points.T
 
     def savings(shape: Shape) -> np.ndarray:

@@ -190,13 +190,13 @@ class Store:
         return int(top.sum())
 
     @functools.cached_property
-    def vocabulary(self) -> NDArray[np.uint32]:
+    def vocabulary(self) -> NDArray[np.intp]:
         """The ids that occur, in order. The store must be complete."""
-        found, step = np.zeros(0, np.uint32), 1 << 18
+        seen, step = np.zeros(0, np.intp), 1 << 18
         for start in range(0, self._tokens.size, step):
             block = self._tokens.read(start, min(step, self._tokens.size - start))
-            found = np.union1d(found, np.frombuffer(block, "<u4") & _ID)
-        return found
+            seen = np.bincount(np.append(seen, np.frombuffer(block, "<u4") & _ID)).nonzero()[0]
+        return seen
 
     @property
     def digest(self) -> str:
