@@ -52,6 +52,8 @@ class Dataset:
     """The names of the classes, in the order of the numbers that the examples have for them."""
     system: str | None = None
     """The system prompt, if all the training examples have the same."""
+    stop_ids: frozenset[int] = frozenset()
+    """The tokens that may end an example."""
 
     @property
     def tokens(self) -> int:
@@ -164,4 +166,5 @@ def prepare(
     lines = reading.notes.lines()
     if not len(held_out) and options.held_out != 0:
         lines.append("there is only one example, so none is held out; --eval-data can give some")
-    return Dataset(train, held_out, lines, reading.cut, tuple(reading.labels), system)
+    labels, stop_ids = tuple(reading.labels), frozenset(reading.stop_ids)
+    return Dataset(train, held_out, lines, reading.cut, labels, system, stop_ids)

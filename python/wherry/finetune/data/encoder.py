@@ -47,6 +47,8 @@ class Encoder(ABC):
         """The classes, in the order of the numbers that the store has for them."""
         self.systems: set[str | None] = set()
         """The examples' system prompts, as far as it takes to see that they differ."""
+        self.stop_ids: set[int] = set()
+        """The tokens that may end the examples. Plain text needs no template to find them."""
         self._vocab_size, self._status = vocab_size, status
         self._next_status = time.monotonic() + STATUS_SECONDS
         self._last: tuple[Sequence[str], Layout | None] = ((), None)

@@ -115,7 +115,9 @@ class TextEncoder(Encoder):
 
     @functools.cached_property
     def eos(self) -> list[int]:
-        return [] if self.tokenizer.eos_id is None else [self.tokenizer.eos_id]
+        ids = [] if self.tokenizer.eos_id is None else [self.tokenizer.eos_id]
+        self.stop_ids.update(ids)
+        return ids
 
     def _document_ids(self, document: Document) -> Iterator[list[int]]:
         parts = self.tokenizer.encode_stream(document.pieces)
@@ -205,6 +207,7 @@ class TextEncoder(Encoder):
         for lost in self._dropped(chat):
             cause = f"chat{{s}} with {lost} that the model's template leaves out"
             self.notes.add(cause, chat.place)
+        self.stop_ids |= tokenizer.stop_ids
         first = chat.messages[0]
         self.note_system(first["content"] if first["role"] == "system" else None)
         return text

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -109,6 +110,11 @@ class Task(ABC):
 
     def inspect(self, dataset: Dataset, tokenizer: Tokenizer) -> None:  # noqa: B027
         """Called after `read`, and before the tokenizer's vocabulary is released."""
+
+    def lengthen(self, dataset: Dataset, steps: int, most_epochs: int) -> None:
+        """Gives a small file more epochs by default, so that its run has so many steps."""
+        each = math.ceil(len(dataset.train) / (self.options.batch * self.options.accumulate))
+        self.epochs = min(most_epochs, max(self.epochs, math.ceil(steps / max(1, each))))
 
     def outline(
         self, source: Source, dataset: Dataset, dtype: wherry.dtype | Literal["auto"]

@@ -40,8 +40,6 @@ _PAIRS = (
     *(("question1", "question2"), ("question", "sentence"), ("question", "passage")),
     ("query", "passage"),
 )
-# A small file gets more epochs, up to this many, until the run has this many steps.
-_MOST_EPOCHS, _LEAST_STEPS = 20, 200
 # A new layer of labels has much further to go than the weights that were pretrained.
 _NEW_LABELS_RATE = 10.0
 _CONFUSIONS_SHOWN = 5
@@ -178,8 +176,7 @@ class Classify(Task):
                 f"{examples:,} examples have {classes:,} labels, such as "
                 f"{listed(dataset.labels[:2])}. Name the column of classes with --label-column"
             )
-        steps = math.ceil(examples / (self.options.batch * self.options.accumulate))
-        self.epochs = min(_MOST_EPOCHS, max(Classify.epochs, math.ceil(_LEAST_STEPS / steps)))
+        self.lengthen(dataset, steps=200, most_epochs=20)
 
     def outline(
         self, source: Source, dataset: Dataset, dtype: wherry.dtype | Literal["auto"]

@@ -193,6 +193,7 @@ class Embed(Task):
                 "--task embed takes a pair's negatives from the rest of its batch, so --batch must "
                 "be at least 2. --accumulate adds none."
             )
+        self.lengthen(dataset, steps=50, most_epochs=10)
 
     def inputs(self, part: TreeBatch) -> tuple[Tree, Tensor, Tensor, Tensor]:
         # A row has room to spare for the longest text, which should be a small share of it.

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from itertools import islice
 
-import numpy as np
-
 import wherry
 import wherry.nn.functional as F
 from wherry import Tensor
@@ -30,7 +28,7 @@ class Sft(Task):
 
     def inspect(self, dataset: Dataset, tokenizer: Tokenizer) -> None:
         learned = (ids[trained] for ids, trained in islice(dataset.train, _INSPECTED))
-        ends = {int(ids[-1]) for ids in learned} & tokenizer.stop_ids
+        ends = {int(ids[-1]) for ids in learned} & dataset.stop_ids
         self.stop_tokens = {token: tokenizer.decode([token]) for token in ends}
         held_out = islice(dataset.held_out, _INSPECTED)
         self._has_answers = not all(trained[1:].all() for _, trained in held_out)
@@ -53,7 +51,7 @@ class Sft(Task):
         self.mistakes.clear()
         for part, (likeliest,) in results:
             missed = (part.targets != IGNORE) & (part.targets != likeliest.numpy())
-            numbers = part.numbers[np.unique(part.sequences[missed])].tolist()
+            numbers = {*part.numbers[part.sequences[missed]].tolist()}
             wrong, count = wrong + len(numbers), count + int((part.numbers >= 0).sum())
             for number in numbers if self._has_answers else ():
                 self.add_mistake(Mistake(number))
