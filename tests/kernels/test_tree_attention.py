@@ -51,6 +51,7 @@ def test_tokens_see_their_ancestors(name, window):
 
 @pytest.mark.parametrize("window", [None, 17])
 def test_blocks_see_both_ways(window):
+    check(TREES["short texts"], causal=False, window=window)
     check(TREES["packed"], causal=False, window=window)
     check(TREES["packed"], [0, 1, 131, 293], causal=False, window=window)
 
@@ -70,6 +71,9 @@ def test_soft_cap(precision):
 
 def test_the_window_is_measured_in_positions():
     check(leaves(150), window=30, positions=wherry.arange(150) * 3 + 5)
+    shuffled = wherry.arange(150) * 67 % 150
+    check(leaves(150), window=9, positions=shuffled)
+    check(leaves(150), window=9, positions=shuffled, causal=False)
 
 
 @pytest.mark.parametrize("threads", [1, 3, 16])
@@ -87,8 +91,10 @@ def test_tiles_that_nobody_sees_are_not_read(options):
     assert out[0, 0, 192:].isfinite().all()
 
 
-def test_backward_draws_the_same_dropout():
-    ends = wherry.from_numpy(tree_of(TREES["one prefix"])[0])
+@pytest.mark.parametrize("name", ["one prefix", "short texts"])
+def test_backward_draws_the_same_dropout(name):
+    wherry.manual_seed(0)
+    ends = wherry.from_numpy(tree_of(TREES[name])[0])
     q = wherry.zeros(1, 1, len(ends), 8)
     v = wherry.eye(len(ends))[None, None].clone().requires_grad_()
     weights = F.tree_attention(q, q, v, ends, dropout_p=0.25)

@@ -33,6 +33,7 @@ def paths_of(ends):
 TREES = {
     "one example": leaves(210),
     "packed": leaves(1, 130, 64, 97, 1, 1),
+    "short texts": leaves(*[9, 14, 22, 11, 35, 13, 16, 8, 3] * 2),
     "one prefix": [(101, leaves(30, 70, 1, 120)), *leaves(1, 1)],
     "nested": [
         (48, [(2, leaves(5, 99)), (48, [(1, leaves(1, 1)), *leaves(50)])]),

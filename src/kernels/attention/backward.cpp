@@ -2,6 +2,8 @@
 //
 // A unit's dq is stored once its queries and their gradients have been read, and a group's dk and
 // dv once all its units are done. That is what lets the gradients lie on the inputs.
+#include <utility>
+
 #include "kernels/attention/passes.h"
 #include "kernels/attention/scorer.h"
 #include "kernels/support/block_math.h"
@@ -10,15 +12,32 @@
 namespace wherry::kernels::tiled {
 namespace {
 
-// The part of a group's dk and dv that some of its units give.
+constexpr int64_t kKeyBlock = 32;
+
+// The part of a group's dk and dv that some of its units give. They may see few of the keys, so a
+// block of keys is cleared only when it is first used.
 template <class T>
 struct Share {
   Share(const Problem& problem, Scratch& scratch)
       : problem(problem),
         dk(Matrix<T>::take(scratch, problem.keys, problem.width)),
-        dv(Matrix<T>::take(scratch, problem.keys, problem.value_width)) {}
+        dv(Matrix<T>::take(scratch, problem.keys, problem.value_width)),
+        used(scratch.take<bool>(ceil_div(problem.keys, kKeyBlock))) {}
 
+  void clear() const { std::fill_n(used, ceil_div(problem.keys, kKeyBlock), false); }
+
+  void use(Span keys) const {
+    for (int64_t key = keys.begin / kKeyBlock * kKeyBlock; key < keys.end; key += kKeyBlock) {
+      if (std::exchange(used[key / kKeyBlock], true)) continue;
+      dk.below(key).clear(std::min(kKeyBlock, problem.keys - key));
+      dv.below(key).clear(std::min(kKeyBlock, problem.keys - key));
+    }
+  }
+
+  // `keys` is one block.
   void add(const Share& other, Span keys) const {
+    if (!other.used[keys.begin / kKeyBlock]) return;
+    use(keys);
     for (const auto matrix : {&Share::dk, &Share::dv}) {
       T* sums = (this->*matrix).below(keys.begin).data;
       block_math<T>().add(sums, (other.*matrix).below(keys.begin).data, 1, sums,
@@ -27,6 +46,7 @@ struct Share {
   }
 
   void store(int64_t group, Span keys, const Tensors& tensors) const {
+    use(keys);
     convert(dk.below(keys.begin).plane(), problem.keys_of(tensors.dk, group, keys.begin),
             keys.size(), problem.width);
     convert(dv.below(keys.begin).plane(), problem.keys_of(tensors.dv, group, keys.begin),
@@ -36,6 +56,7 @@ struct Share {
   const Problem& problem;
   Matrix<T> dk;
   Matrix<T> dv;
+  bool* used;
 };
 
 template <class T>
@@ -58,15 +79,14 @@ class Backward {
 
   // Stores dq of a member's units, and makes their share of dk and dv.
   void run(int64_t group, int member, int members, const Share<T>& share, const Tensors& tensors) {
-    share.dk.clear(problem_.keys);
-    share.dv.clear(problem_.keys);
+    share.clear();
     std::array<Unit, kSlots> units{};
     int64_t turn = 0;
     while (const int64_t count = problem_.deal(group, member, members, turn, units)) {
       for (int64_t slot = 0; slot < count; ++slot) begin(units[slot], slots_[slot], tensors);
       scorer_.for_each_tile(group, std::span(units).first(count), slots_,
                             [&](size_t slot, const Tile<T>& tile) {
-                              add_tile(units[slot], slots_[slot], tile, share, tensors.dmask);
+                              add_tile(slots_[slot], tile, share, tensors.dmask);
                             });
       for (int64_t slot = 0; slot < count; ++slot) {
         scorer_.write(slots_[slot].dq, units[slot], tensors.dq);
@@ -102,25 +122,29 @@ class Backward {
     slot.dq.clear(problem_.width);
   }
 
-  void add_tile(const Unit& unit, const Slot& slot, const Tile<T>& tile, const Share<T>& share,
+  void add_tile(const Slot& slot, const Tile<T>& tile, const Share<T>& share,
                 const View& dmask) const {
     const int64_t key = tile.key;
-    const Extent extent = tile.extent;
-    const auto [keys, columns] = extent;
+    const int64_t column = tile.column;
+    const int64_t queries = tile.part.count;
+    const auto [keys, columns] = tile.extent;
     const Matrix<T>& weights = scorer_.scores;
-    gradients_.product(tile.values.plane(), slot.grad, keys, columns, problem_.value_width, false);
-    steps<T>().differentiate(extent, scorer_.kept(unit, key, keys), slot.lse.data(),
-                             slot.dots.data(), static_cast<T>(dmask ? 1 : problem_.scale),
+    gradients_.product(tile.values.plane(), slot.grad.beside(column), keys, columns,
+                       problem_.value_width, false);
+    steps<T>().differentiate(tile.extent, scorer_.kept(tile), &slot.lse[column], &slot.dots[column],
+                             static_cast<T>(dmask ? 1 : problem_.scale),
                              static_cast<T>(problem_.softcap), weights.data, gradients_.data);
     if (dmask) {
-      add_to_mask(from(Problem::rows_of(dmask, unit), 0, key), unit.count, keys);
-      scorer_.scale(extent, gradients_);
+      add_to_mask(from(Problem::rows_of(dmask, tile.part), 0, key), queries, keys);
+      scorer_.scale(tile.extent, gradients_);
     }
-    share.dv.below(key).product(weights.plane(), slot.grad_rows, keys, share.dv.step, unit.count,
-                                true);
-    share.dk.below(key).product(gradients_.plane(), slot.query_rows, keys, share.dk.step,
-                                unit.count, true);
-    slot.dq.product(transposed(tile.keys.plane()), gradients_, problem_.width, columns, keys, true);
+    share.use({key, key + keys});
+    share.dv.below(key).product(weights.plane(), slot.grad_rows.below(column), keys, share.dv.step,
+                                queries, true);
+    share.dk.below(key).product(gradients_.plane(), slot.query_rows.below(column), keys,
+                                share.dk.step, queries, true);
+    slot.dq.beside(column).product(transposed(tile.keys.plane()), gradients_, problem_.width,
+                                   columns, keys, true);
   }
 
   void add_to_mask(const Plane& sums, int64_t queries, int64_t keys) const {
@@ -194,8 +218,7 @@ void backward_in(const Context& ctx, const Problem& problem, Scratch& scratch,
   const Workers<Backward<T>, Problem> workers(problem, scratch, threads);
   const Workers<Share<T>, Problem> shares(problem, scratch, schedule.shares());
   if (scratch.counts()) return;
-  constexpr int64_t kSummedKeys = 32;
-  const int64_t spans = ceil_div(problem.keys, kSummedKeys);
+  const int64_t spans = ceil_div(problem.keys, kKeyBlock);
   for (int64_t first = 0; first < problem.groups; first += schedule.teams) {
     const int64_t teams = std::min<int64_t>(schedule.teams, problem.groups - first);
     claim_items(threads, teams * members, [&](int part, int64_t item) {
@@ -204,8 +227,8 @@ void backward_in(const Context& ctx, const Problem& problem, Scratch& scratch,
     });
     claim_items(threads, teams * spans, [&](int /*part*/, int64_t item) {
       const int64_t team = item / spans;
-      const int64_t key = item % spans * kSummedKeys;
-      const Span keys{key, std::min(key + kSummedKeys, problem.keys)};
+      const int64_t key = item % spans * kKeyBlock;
+      const Span keys{key, std::min(key + kKeyBlock, problem.keys)};
       const Share<T> sums = shares[team * members];
       for (int other = 1; other < members; ++other) sums.add(shares[team * members + other], keys);
       sums.store(first + team, keys, tensors);

@@ -1,5 +1,6 @@
 // Attention with a running softmax: each unit's result is corrected as its maxima grow.
 #include <cmath>
+#include <utility>
 
 #include "kernels/attention/passes.h"
 #include "kernels/attention/scorer.h"
@@ -27,9 +28,8 @@ class Forward {
       units[slot] = problem_.unit(group, first + slot);
       begin(units[slot], slots_[slot]);
     }
-    scorer_.for_each_tile(
-        group, std::span(units).first(count), slots_,
-        [&](size_t slot, const Tile<T>& tile) { add_tile(units[slot], slots_[slot], tile); });
+    scorer_.for_each_tile(group, std::span(units).first(count), slots_,
+                          [&](size_t slot, const Tile<T>& tile) { add_tile(slots_[slot], tile); });
     for (int64_t slot = 0; slot < count; ++slot) finish(units[slot], slots_[slot], out, lse);
   }
 
@@ -49,19 +49,22 @@ class Forward {
     slot.has_result = false;
   }
 
-  void add_tile(const Unit& unit, Slot& slot, const Tile<T>& tile) const {
+  void add_tile(Slot& slot, const Tile<T>& tile) const {
     const Extent extent = tile.extent;
     PerQuery<T> shrink;
-    steps<T>().update_softmax(extent, scorer_.kept(unit, tile.key, extent.rows),
-                              scorer_.scores.data, slot.maxima.data(), slot.sums.data(),
-                              shrink.data());
+    steps<T>().update_softmax(extent, scorer_.kept(tile), scorer_.scores.data,
+                              &slot.maxima[tile.column], &slot.sums[tile.column], shrink.data());
     const int64_t width = problem_.value_width;
-    if (slot.has_result) {
-      steps<T>().scale_columns({width, extent.columns}, shrink.data(), slot.result.data);
+    const Matrix<T> result = slot.result.beside(tile.column);
+    // Only a tile of all the columns can stand in for the zeros.
+    const bool adds = std::exchange(slot.has_result, true);
+    if (adds) {
+      steps<T>().scale_columns({width, extent.columns}, shrink.data(), result.data);
+    } else if (extent.columns < kQueryTile) {
+      slot.result.clear(width);
     }
-    slot.result.product(transposed(tile.values.plane()), scorer_.scores, width, extent.columns,
-                        extent.rows, slot.has_result);
-    slot.has_result = true;
+    result.product(transposed(tile.values.plane()), scorer_.scores, width, extent.columns,
+                   extent.rows, adds);
   }
 
   // A query that saw no key gets zeros, and an lse under which its weights are zero.

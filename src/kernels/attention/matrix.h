@@ -21,6 +21,7 @@ struct Matrix {
 
   Plane plane() const { return row_major(data, step); }
   Matrix below(int64_t row) const { return {data + row * step, step}; }
+  Matrix beside(int64_t column) const { return {data + column, step}; }
   void clear(int64_t rows) const { std::fill_n(data, rows * step, T{0}); }
 
   // Fills the rows up to padded(columns) with zeros.

@@ -71,10 +71,15 @@ Schedule Problem::schedule(int threads) const {
 Unit Problem::unit(int64_t group, int64_t index) const {
   const int64_t first = index / sharing * kQueryTile;
   const int64_t end = std::min(first + kQueryTile, queries);
-  const Span seen =
-      tree != nullptr ? tree->keys_of(first) : Span{0, std::clamp<int64_t>(end + reach, 0, keys)};
+  Span seen{};
+  for (int64_t query = first; query < end; query += kBand) seen = seen.joined(keys_of_band(query));
   return {group / key_heads, group % key_heads * sharing + index % sharing, first, end - first,
           seen};
+}
+
+Span Problem::keys_of_band(int64_t first) const {
+  if (tree != nullptr) return tree->band_of(first).keys;
+  return {0, std::clamp<int64_t>(std::min(first + kBand, queries) + reach, 0, keys)};
 }
 
 int64_t Problem::deal(int64_t group, int member, int members, int64_t& turn,
@@ -97,9 +102,9 @@ Plane Problem::keys_of(const View& x, int64_t group, int64_t key) const {
   return from(matrix_at(x, group / key_heads, group % key_heads), key, 0);
 }
 
-int64_t Problem::draw_index(const Unit& unit, int64_t key) const {
-  const int64_t tiles = (unit.batch * heads + unit.head) * ceil_div(queries, kQueryTile);
-  return ((tiles + unit.first / kQueryTile) * keys + key) * kQueryTile;
+int64_t Problem::draw_index(const Unit& unit, int64_t band, int64_t key) const {
+  const int64_t bands = (unit.batch * heads + unit.head) * ceil_div(queries, kBand);
+  return ((bands + unit.first / kBand + band) * keys + key) * kBand;
 }
 
 }  // namespace wherry::kernels::tiled

@@ -42,6 +42,8 @@ struct Problem {
   Schedule schedule(int threads) const;
   // A group's units in order: for each tile of queries, every head.
   Unit unit(int64_t group, int64_t index) const;
+  // The keys that the band of queries from `first` on may see.
+  Span keys_of_band(int64_t first) const;
   // Fills `units` with a member's next ones, advances `turn`, and says how many there were.
   int64_t deal(int64_t group, int member, int members, int64_t& turn, std::span<Unit> units) const;
 
@@ -53,8 +55,8 @@ struct Problem {
   int64_t query_index(const Unit& unit) const {
     return (unit.batch * heads + unit.head) * queries + unit.first;
   }
-  // The element of the random draw that belongs to the unit's first query and this key.
-  int64_t draw_index(const Unit& unit, int64_t key) const;
+  // The element of the random draw that belongs to this key and the first query of a unit's band.
+  int64_t draw_index(const Unit& unit, int64_t band, int64_t key) const;
 
   const View& q;
   const View& k;

@@ -92,7 +92,7 @@ void rope(const Context& ctx, const View& x, const View& cos, const View& sin, b
   const auto rotate = x.dtype == DType::Float64 ? WHERRY_SIMD(rotate_position<double>)
                                                 : WHERRY_SIMD(rotate_position<float>);
   const int64_t length = x.shape[2];
-  parallel_for(ctx, x.shape[0] * length, grain_for(x.shape[1] * x.shape[3]),
+  parallel_for(ctx, x.shape[0] * length, grain_for(4 * x.shape[1] * x.shape[3]),
                [&](int64_t begin, int64_t end) {
                  for (int64_t row = begin; row < end; ++row) {
                    rotate(x, cos, sin, inverse, out, row / length, row % length);

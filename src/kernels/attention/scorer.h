@@ -3,7 +3,9 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 #include <limits>
+#include <numeric>
 
 #include "kernels/attention/softmax.h"
 #include "kernels/pointwise/random_bits.h"
@@ -15,9 +17,11 @@ namespace wherry::kernels::tiled {
 template <class T>
 using PerQuery = std::array<T, kQueryTile>;
 
-// Keys from `key` on with their values, of which a unit sees at least the first and the last.
+// Some bands of a unit, and the keys from `key` on, of which they see at least the first and last.
 template <class T>
 struct Tile {
+  Unit part;
+  int64_t column;  // Where the part starts in its unit.
   int64_t key;
   Extent extent;
   Matrix<T> keys;
@@ -64,40 +68,50 @@ class Scorer {
     Span all{};
     for (const Unit& unit : units) all = all.joined(unit.keys);
     for (int64_t key = all.begin; key < all.end; key += kKeyTile) {
-      std::array<Span, kSlots> seen{};
+      std::array<std::array<Span, kQueryTile / kBand>, kSlots> seen{};
       Span read{};
       for (size_t slot = 0; slot < units.size(); ++slot) {
-        seen[slot] = units[slot].keys.within({key, key + kKeyTile});
-        if (problem_.tree) seen[slot] = problem_.tree->trimmed(units[slot].first, seen[slot]);
-        read = read.joined(seen[slot]);
+        for (int64_t column = 0; column < units[slot].count; column += kBand) {
+          Span& keys = seen[slot][column / kBand];
+          keys = seen_by(units[slot].first + column, {key, key + kKeyTile});
+          read = read.joined(keys);
+        }
       }
       if (read.size() <= 0) continue;
       keys_.read(problem_.keys_of(problem_.k, group, read.begin), read.size(), problem_.width);
       values_.read(problem_.keys_of(problem_.v, group, read.begin), read.size(),
                    problem_.value_width);
       for (size_t slot = 0; slot < units.size(); ++slot) {
-        if (seen[slot].size() <= 0) continue;
-        const int64_t skipped = seen[slot].begin - read.begin;
-        const Tile<T> tile{seen[slot].begin,
-                           {seen[slot].size(), padded(units[slot].count)},
-                           keys_.below(skipped),
-                           values_.below(skipped)};
-        if (score(units[slot], slots[slot].queries, tile)) body(slot, tile);
+        cover(seen[slot], 0, [&](int64_t column, int64_t columns, Span keys) {
+          Unit part = units[slot];
+          part.first += column;
+          part.count = std::min(columns, part.count - column);
+          const int64_t skipped = keys.begin - read.begin;
+          const Tile<T> tile{part,
+                             column,
+                             keys.begin,
+                             {keys.size(), padded(part.count)},
+                             keys_.below(skipped),
+                             values_.below(skipped)};
+          if (score(slots[slot].queries.beside(column), tile)) body(slot, tile);
+        });
       }
     }
   }
 
   // Dropout's factors for a tile of scores, or null.
-  const T* kept(const Unit& unit, int64_t key, int64_t count) const {
+  const T* kept(const Tile<T>& tile) const {
     if (problem_.dropout == 0) return nullptr;
-    const int64_t first = problem_.draw_index(unit, key);
-    if constexpr (std::is_same_v<T, float>) {
-      dropout_factors(problem_.random, problem_.dropout, first, count * kQueryTile, kept_.data);
-    } else {
-      PerQuery<float> row;
-      for (int64_t at = 0; at < count * kQueryTile; at += kQueryTile) {
-        dropout_factors(problem_.random, problem_.dropout, first + at, kQueryTile, row.data());
-        std::copy(row.begin(), row.end(), kept_.data + at);
+    const auto [rows, columns] = tile.extent;
+    std::array<float, kKeyTile * kBand> factors;
+    for (int64_t band = 0; band < columns / kBand; ++band) {
+      dropout_factors(problem_.random, problem_.dropout,
+                      problem_.draw_index(tile.part, band, tile.key), rows * kBand, factors.data());
+      for (int64_t row = 0; row < rows; ++row) {
+        const float* run = &factors[row * kBand];
+        T* to = kept_.below(row).beside(band * kBand).data;
+#pragma omp simd
+        for (int64_t j = 0; j < kBand; ++j) to[j] = run[j];
       }
     }
     return kept_.data;
@@ -106,7 +120,38 @@ class Scorer {
   const Matrix<T> scores;
 
  private:
-  bool score(const Unit& unit, const Matrix<T>& queries, const Tile<T>& tile) const {
+  Span seen_by(int64_t query, Span keys) const {
+    const Tree* tree = problem_.tree;
+    return tree ? tree->trimmed(tree->band_of(query), keys)
+                : keys.within(problem_.keys_of_band(query));
+  }
+
+  static Span joined(std::span<const Span> bands) {
+    return std::accumulate(bands.begin(), bands.end(), Span{}, std::mem_fn(&Span::joined));
+  }
+
+  // The time of one tile for these bands. It has a part that grows with neither of its sides.
+  static int64_t cost(std::span<const Span> bands) {
+    const int64_t keys = joined(bands).size();
+    return keys <= 0 ? 0 : (keys + 8) * (2 * std::ssize(bands) + 1);
+  }
+
+  // Calls visit(column, columns, keys) for one tile of all the bands, or for narrower ones where
+  // those leave out enough hidden scores.
+  template <class Visit>
+  static void cover(std::span<const Span> bands, int64_t column, const Visit& visit) {
+    const auto left = bands.first(bands.size() / 2);
+    const auto right = bands.subspan(left.size());
+    if (cost(left) + cost(right) < cost(bands)) {
+      cover(left, column, visit);
+      cover(right, column + std::ssize(left) * kBand, visit);
+    } else if (const Span keys = joined(bands); keys.size() > 0) {
+      visit(column, std::ssize(bands) * kBand, keys);
+    }
+  }
+
+  bool score(const Matrix<T>& queries, const Tile<T>& tile) const {
+    const Unit& unit = tile.part;
     const int64_t key = tile.key;
     const Extent extent = tile.extent;
     const View& mask = problem_.mask;
@@ -118,8 +163,8 @@ class Scorer {
                    mask.present);
     if (problem_.softcap != 0)
       steps<T>().cap(extent, static_cast<T>(problem_.softcap), scores.data);
-    if (problem_.tree) {
-      problem_.tree->hide(unit.first, {key, key + extent.rows}, scores.data);
+    if (const Tree* tree = problem_.tree) {
+      steps<T>().hide(extent, &tree->token(key), &tree->band_of(unit.first), scores.data);
       return true;
     }
     // The last key that the unit's first query sees. Each later key is hidden from one more.

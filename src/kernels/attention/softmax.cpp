@@ -15,6 +15,7 @@ namespace wherry::kernels::HWY_NAMESPACE {
 namespace {
 
 using tiled::Extent;
+using tiled::kBand;
 using tiled::kQueryTile;
 
 template <class T>
@@ -72,6 +73,24 @@ struct Columns {
       }
     }
     return !hn::AllTrue(kTag, hidden);
+  }
+
+  static void hide(Extent extent, const tiled::Token* keys, const tiled::Band* bands, T* scores) {
+    const int64_t count = extent.columns / kBand;
+    tiled::Bounds bounds = bands[0];
+    for (int64_t band = 1; band < count; ++band) bounds = bounds.joined(bands[band]);
+    for (int64_t row = 0; row < extent.rows; ++row) {
+      const tiled::Token key = keys[row];
+      if (bounds.all_see(key)) continue;
+      for (int64_t band = 0; band < count; ++band) {
+        T* run = scores + row * kQueryTile + band * kBand;
+#pragma omp simd simdlen(kBand)
+        for (int64_t j = 0; j < kBand; ++j) {
+          const T score = run[j];
+          run[j] = bands[band].sees(j, key) ? score : kHidden;
+        }
+      }
+    }
   }
 
   static void cap(Extent extent, T limit, T* scores) {
@@ -144,7 +163,7 @@ struct Columns {
 template <class T>
 tiled::Steps<T> attention_steps() {
   using C = Columns<T>;
-  return {C::scale_columns, C::dot_columns,    C::prepare_mask,
+  return {C::scale_columns, C::dot_columns,    C::prepare_mask, C::hide,
           C::cap,           C::update_softmax, C::differentiate};
 }
 

@@ -20,6 +20,8 @@ struct Steps {
   void (*dot_columns)(Extent extent, const T* a, const T* b, T* dots);
   // Makes a mask additive. False if it hides everything.
   bool (*prepare_mask)(Extent extent, bool is_bool, T* mask);
+  // Sets the scores of hidden pairs to minus infinity.
+  void (*hide)(Extent extent, const Token* keys, const Band* bands, T* scores);
   // scores = limit * tanh(scores / limit).
   void (*cap)(Extent extent, T limit, T* scores);
   // Scores become weights, relative to the new maxima. `shrink` gets the factors that make earlier
