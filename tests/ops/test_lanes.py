@@ -116,3 +116,16 @@ def test_an_idle_average_reaches_zero_instead_of_a_subnormal():
     settings = (0.1, 0.9, 0.999, 1e-8, 0.0, True, False)
     _, average, _ = _ops.adam_update(zero, zero, tiny, zero, wherry.tensor(9.0), None, *settings)
     assert not average.any()
+
+
+@pytest.mark.parametrize("decay", [0.0, 0.5])
+def test_adam_moves_only_the_rows_that_have_had_a_gradient(decay):
+    table = nn.Parameter(wherry.ones(4, 64))
+    optimizer = optim.AdamW([table], lr=0.1, weight_decay=decay)
+    for row in (1, 2):
+        table.grad = wherry.zeros(4, 64).index_fill_(0, wherry.tensor([row]), 1.0)
+        optimizer.step()
+    kept = 1 - 0.1 * decay
+    # Row 1 goes on by its momentum.
+    wanted = [kept**2, kept**2 - 0.1 * kept - 0.0670, kept**2 - 0.0744, kept**2]
+    np.testing.assert_allclose(table.detach().numpy().T, [wanted] * 64, atol=1e-4)

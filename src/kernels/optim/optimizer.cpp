@@ -31,7 +31,8 @@ void update_as(const Context& ctx, Method method, const UpdateRule& rule, const 
     grid.add(grad.shape[dim], steps);
   }
   const auto loop = method == Method::Adam ? update_loops<T>().adam : update_loops<T>().descend;
-  parallel_for(ctx, grid.count(), grain_for(2), [&](int64_t begin, int64_t end) {
+  // Each element waits for several arrays that no cache holds, so even an adapter is worth sharing.
+  parallel_for(ctx, grid.count(), grain_for(24), [&](int64_t begin, int64_t end) {
     std::array<LaneBuffer<T>, kMaxUpdated + 1> buffers;
     grid.for_runs(begin, end, kLaneBlock, [&](const Loops::Offsets& at, int64_t n) {
       const auto lane = [&](const View& x, size_t k) {

@@ -18,6 +18,9 @@ HWY_INLINE Floats without_subnormals(Floats x) {
   return hn::IfThenZeroElse(hn::Lt(hn::Abs(x), splat(std::numeric_limits<float>::min())), x);
 }
 
+HWY_INLINE bool all_zero(double x) { return x == 0; }
+HWY_INLINE bool all_zero(Floats x) { return hn::AllTrue(kFloats, hn::Eq(x, splat(0.F))); }
+
 template <class T>
 HWY_INLINE Pack<T> every(double value) {
   return splat(static_cast<T>(value));
@@ -48,13 +51,20 @@ void descend(const UpdateRule& given, UpdateBlock<T> b) {
 template <class T>
 void adam(const UpdateRule& given, UpdateBlock<T> b) {
   const UpdateRule rule = given;
+  // What never had a gradient, like most rows of an embedding, is then neither read nor written.
+  const bool zeros_stay = b.from[0] == b.to[0] && b.from[1] == b.to[1] && b.from[2] == b.to[2] &&
+                          b.from[3] == nullptr && rule.decay == 0 && rule.shrink == 1 &&
+                          static_cast<T>(rule.eps) > 0 &&
+                          std::isfinite(rule.grad_scale * rule.rate * rule.correction);
   for_packs<T>(b.n, [&](int64_t i, int64_t k) WHERRY_PACKED {
-    const auto param = load(b.from[0] + i, k);
-    const auto grad = gradient<T>(rule, load(b.grad + i, k), param);
+    auto grad = load(b.grad + i, k);
     auto average = load(b.from[1] + i, k);
+    auto square = load(b.from[2] + i, k);
+    if (zeros_stay && all_zero(square) && all_zero(average) && all_zero(grad)) return;
+    const auto param = load(b.from[0] + i, k);
+    grad = gradient<T>(rule, grad, param);
     average = without_subnormals(pack_fma(grad - average, every<T>(rule.taken), average));
-    auto square = pack_fma(grad * every<T>(1 - rule.beta2), grad,
-                           load(b.from[2] + i, k) * every<T>(rule.beta2));
+    square = pack_fma(grad * every<T>(1 - rule.beta2), grad, square * every<T>(rule.beta2));
     store(average, b.to[1] + i, k);
     store(square, b.to[2] + i, k);
     if (b.from[3] != nullptr) {
