@@ -13,8 +13,7 @@
 #define HWY_TARGET_INCLUDE "kernels/nn/group_norm.cpp"
 #include <hwy/foreach_target.h>
 
-// The targets are chosen above.
-#include <hwy/highway.h>
+#include "kernels/support/pack-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace wherry::kernels::HWY_NAMESPACE {
@@ -60,13 +59,13 @@ void normalize_group(const View& input, const View& weight, const View& bias, do
   const T rstd = rstds.as<T>()[index] =
       static_cast<T>(1 / std::sqrt(squares / static_cast<double>(group.size) + eps));
   T* y = out.as<T>() + group.start;
-  for (int64_t c = 0; c < group.channels; ++c) {
+  for (int64_t c = 0; c < group.channels; ++c, x += group.plane, y += group.plane) {
     const T scale = rstd * group.of_channel<T>(weight, c, 1);
     const T shift = group.of_channel<T>(bias, c, 0);
-#pragma omp simd
-    for (int64_t i = c * group.plane; i < (c + 1) * group.plane; ++i) {
-      y[i] = (x[i] - center) * scale + shift;
-    }
+    for_packs<T>(group.plane, [&](int64_t i, int64_t n) WHERRY_PACKED {
+      const auto centered = load(x + i, n) - splat(center);
+      store(pack_fma(centered, splat(scale), splat(shift)), y + i, n);
+    });
   }
 }
 
@@ -87,16 +86,14 @@ void differentiate_group(const View& gradient, const View& input, const View& we
     sums[0] = sums[1] = 0;
     const int64_t stop = (c + 1) * group.plane;
     for (int64_t begin = c * group.plane; begin < stop; begin += kRun) {
-      const int64_t end = std::min(begin + kRun, stop);
-      T products = 0;
-      T plain = 0;
-#pragma omp simd reduction(+ : products, plain)
-      for (int64_t i = begin; i < end; ++i) {
-        products += grad[i] * (x[i] - center);
-        plain += grad[i];
-      }
-      sums[0] += products * rstd;
-      sums[1] += plain;
+      Pack<T> products = splat(T{}), plain = products;
+      for_packs<T>(std::min(kRun, stop - begin), [&](int64_t i, int64_t n) WHERRY_PACKED {
+        const auto g = load(grad + begin + i, n);
+        products = pack_fma(g, load(x + begin + i, n) - splat(center), products);
+        plain += g;
+      });
+      sums[0] += sum_lanes(products) * rstd;
+      sums[1] += sum_lanes(plain);
     }
     along += sums[0] * group.of_channel<T>(weight, c, 1);
     total += sums[1] * group.of_channel<T>(weight, c, 1);
@@ -107,10 +104,12 @@ void differentiate_group(const View& gradient, const View& input, const View& we
   T* dx = result.as<T>() + group.start;
   for (int64_t c = 0; c < group.channels; ++c) {
     const T scale = rstd * group.of_channel<T>(weight, c, 1);
-#pragma omp simd
-    for (int64_t i = c * group.plane; i < (c + 1) * group.plane; ++i) {
-      dx[i] = grad[i] * scale - offset - (x[i] - center) * slope;
-    }
+    const int64_t first = c * group.plane;
+    for_packs<T>(group.plane, [&](int64_t i, int64_t n) WHERRY_PACKED {
+      const auto moved =
+          pack_fma(load(x + first + i, n) - splat(center), splat(-slope), splat(-offset));
+      store(pack_fma(load(grad + first + i, n), splat(scale), moved), dx + first + i, n);
+    });
   }
 }
 

@@ -50,6 +50,15 @@ struct Channels {
     return batch * rows.strides[0] + row * rows.strides[1] + first;
   }
 
+  // The rows are too far apart for the hardware to foresee.
+  HWY_INLINE void fetch_ahead(const View& rows, int64_t batch, int64_t row) const {
+    if (!rows) return;
+    const int64_t size = itemsize(rows.dtype);
+    const std::byte* data =
+        rows.data + index(rows, batch, std::min(row + 2, rows.shape[1] - 1)) * size;
+    for (int64_t at = 0; at < count * size; at += 64) __builtin_prefetch(data + at);
+  }
+
   // Calls body(back, tensor, row) for the token and its ancestors, in x or in the state.
   template <class Body>
   HWY_INLINE void for_each_tap(int64_t token, const Body& body) const {
@@ -82,6 +91,7 @@ void convolve(const View& x, const View& weight, const View& bias, const View& s
       return read_as(rows, block.index(rows, batch, row), count, buffer.data());
     };
     for (int64_t token = 0; token < x.shape[1]; ++token) {
+      for (const View* rows : {&x, &out}) block.fetch_ahead(*rows, batch, token);
       std::copy_n(start.data(), count, sums.data());
       block.for_each_tap(token, [&](int64_t back, const View& rows, int64_t row) HWY_ATTR {
         add_products(read(rows, row), block.weights[back].data(), sums.data(), count);
@@ -110,6 +120,8 @@ void differentiate(const View& grad, const View& x, const View& weight, const Vi
   std::array<Row<T>, 2> buffers;
   for (int64_t batch = 0; batch < x.shape[0]; ++batch) {
     for (int64_t token = 0; token < x.shape[1]; ++token) {
+      for (const View* rows : {&grad, &dx}) block.fetch_ahead(*rows, batch, token);
+      if (dweight) block.fetch_ahead(x, batch, token);
       const T* dy = read_as(grad, block.index(grad, batch, token), count, buffers[0].data());
       if (dx) std::fill_n(dx.as<T>() + block.index(dx, batch, token), count, T{0});
       for (int64_t c = 0; dbias && c < count; ++c) bias_sums[c] += dy[c];

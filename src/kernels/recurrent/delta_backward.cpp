@@ -80,6 +80,7 @@ class Backward {
     const int64_t count = chunk_.count;
     dout_.clear(tokens.repeated);
     for (int64_t i = tokens.repeated; i < count; ++i) {
+      tokens.fetch_ahead(grad, i);
       convert(tokens.in(grad, i), grad.dtype, grad.strides[3], row_of(dout_, i), kDTypeOf<T>, 1,
               value_width_);
     }
@@ -189,6 +190,11 @@ class Backward {
       later += dsums_[i];
       *sums_in(to.log_decay, tokens, i) += later;
       *sums_in(to.beta, tokens, i) += dbeta_[i];
+    }
+    for (int64_t i = 0; i < chunk_.count; ++i) {
+      tokens.fetch_ahead(to.v, i);
+      tokens.fetch_ahead(to.q, i, sharing);
+      tokens.fetch_ahead(to.k, i, sharing);
       T* values = sums_in(to.v, tokens, i);
       math_.add(values, row_of(dv_, i), 1, values, value_width_);
       add_unit(row_of(chunk_.q, i), row_of(dq_, i), static_cast<T>(problem_.scale),

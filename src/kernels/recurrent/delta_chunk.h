@@ -59,6 +59,14 @@ struct Tokens {
         batch * x.strides[0] + indices[i] * x.strides[1] + head / sharing * x.strides[2];
     return x.data + at * itemsize(x.dtype);
   }
+  // Asks for the row of a token some places after the i-th. A head's rows are too far apart for
+  // the hardware to foresee. GCC drops a call to a function that only prefetches.
+  [[gnu::always_inline]] void fetch_ahead(const View& x, int64_t i, int64_t sharing = 1) const {
+    constexpr int64_t kAhead = 4;
+    const std::byte* row = in(x, std::min(i + kAhead, count() - 1), sharing);
+    for (int64_t at = 0; at < x.shape[3] * itemsize(x.dtype); at += 64)
+      __builtin_prefetch(row + at);
+  }
 };
 
 template <class T>
@@ -168,6 +176,7 @@ class Chunk {
 
   T read_unit(const View& x, const Tokens& tokens, int64_t i, T scale, T* row) const {
     constexpr T kEpsilon = 1e-6;
+    tokens.fetch_ahead(x, i, problem_.sharing());
     convert(tokens.in(x, i, problem_.sharing()), x.dtype, x.strides[3], row, kDTypeOf<T>, 1, width);
     const T inverse =
         problem_.normalize ? 1 / std::sqrt(block_math<T>().dot(row, row, width) + kEpsilon) : 1;
@@ -182,6 +191,7 @@ class Chunk {
       query_norms[i] =
           read_unit(problem_.q, tokens, i, static_cast<T>(problem_.scale), row_of(q, i));
       key_norms[i] = read_unit(problem_.k, tokens, i, 1, row_of(k, i));
+      tokens.fetch_ahead(v, i);
       convert(tokens.in(v, i), v.dtype, v.strides[3], row_of(residuals, i), kDTypeOf<T>, 1,
               value_width);
       beta[i] = number(problem_.beta, tokens, i);

@@ -39,6 +39,7 @@ class Forward {
     results_.product(chunk_.query_weights.below(first).plane(), chunk_.updates, rows, columns,
                      chunk_.count, true);
     for (int64_t i = 0; i < rows; ++i) {
+      tokens.fetch_ahead(out, first + i);
       convert(row_of(results_, i), kDTypeOf<T>, tokens.in(out, first + i), out.dtype, columns);
     }
   }

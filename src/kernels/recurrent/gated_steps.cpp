@@ -83,7 +83,10 @@ class Steps {
       // Threads that have sequences of their own never wait for one another.
       return run_parts(slices, [&](int slice) {
         for (int64_t turn = 0; turn < turns; ++turn) {
-          for (int64_t block = 0; block < blocks_; ++block) body(turn, piece(slice, block));
+          // Back and forth, so that a turn starts with the weights that the cache still holds.
+          for (int64_t i = 0; i < blocks_; ++i) {
+            body(turn, piece(slice, turn % 2 == 0 ? i : blocks_ - 1 - i));
+          }
         }
       });
     }
