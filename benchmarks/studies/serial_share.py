@@ -1,13 +1,14 @@
 """The share of a LoRA step that runs on one thread, which no number of cores would shorten.
 
-benchmarks/study serial_share [--tokens 704] [--precision high] [--ops]
+benchmarks/study serial_share [system|answers] [--steps 24]
 
-The step is that of a batch of eight chats behind one system prompt. It needs a C compiler.
+It runs a job of chat_jobs.py, and times OpenMP's regions from outside. It needs a C compiler.
 """
 
 import argparse
 import ctypes
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -15,67 +16,57 @@ import time
 from pathlib import Path
 
 import wherry
-import wherry.nn.functional as F
-from wherry.models import Tree, add_lora, from_pretrained
-
-PROMPT, EXAMPLES, ANSWER = 224, 8, 20
-
-
-def batch_of(tokens: int) -> tuple[Tree, wherry.Tensor]:
-    """The tree, and the tokens that have a loss."""
-    own = (tokens - PROMPT) // EXAMPLES
-    stops = [PROMPT + own * (i + 1) for i in range(EXAMPLES)]
-    ends = [stops[-1]] * PROMPT + [stop for stop in stops for _ in range(own)]
-    positions = [*range(PROMPT), *[*range(PROMPT, PROMPT + own)] * EXAMPLES]
-    tree = Tree(wherry.randint(1000, (len(ends),)), wherry.tensor(positions), wherry.tensor(ends))
-    return tree, wherry.tensor([i for stop in stops for i in range(stop - ANSWER, stop)])
+from studies import chat_jobs
+from wherry import _C
+from wherry.finetune import Job, Listener, Step
 
 
-def measure(args: argparse.Namespace, totals: "ctypes.Array[ctypes.c_long]") -> None:
-    wherry.set_float32_matmul_precision(args.precision)
-    model = add_lora(from_pretrained(args.model), 16).train()
-    trained = [p for p in model.parameters() if p.requires_grad]
-    optimizer = wherry.optim.AdamW(trained, lr=1e-4)
-    tree, index = batch_of(args.tokens)
-    recorded_at = [0.0]
+class Timer(Listener):
+    """Times from the end of one step to the end of the next, so that nothing is left out."""
 
-    def update() -> None:
-        F.cross_entropy(model.head(model.hidden_at(tree, index)), tree.tokens[index]).backward()
-        wherry.nn.utils.clip_grad_norm_(trained, 1.0)
-        optimizer.step()
-        optimizer.zero_grad()
-        recorded_at[0] = time.perf_counter()
+    def __init__(self, library: str) -> None:
+        self.totals = (ctypes.c_long * 3).in_dll(ctypes.CDLL(library), "totals")
+        self.rows: dict[str, list[tuple[float, ...]]] = {"seen": [], "new": []}
 
-    step = wherry.to_static(update, memory=args.memory)
-    step()
-    print("| step, s | recording | the rest outside regions | idle in regions | regions |")
-    print("| --- | --- | --- | --- | --- |")
-    for _ in range(args.steps):
-        totals[:] = [0, 0, 0]
-        start = time.perf_counter()
-        step()
-        whole = time.perf_counter() - start
-        inside, recording = totals[0] / 1e9, recorded_at[0] - start
-        idle = inside - totals[1] / 1e9 / wherry.get_num_threads()
-        shares = (f"{part / whole:.2%}" for part in (recording, whole - inside - recording, idle))
-        print(f"| {whole:.3f} | {' | '.join(shares)} | {totals[2]} |")
-    if args.ops:
-        with wherry.profiler.Profiler() as profiler:
-            step()
-        profiler.summary()
+    def begin(self, done: int, steps: int) -> None:
+        self.totals[:] = [0, 0, 0]
+        self.started, self.plans = time.perf_counter(), _C.plans_made()
+
+    def step(self, step: Step) -> None:
+        whole = time.perf_counter() - self.started
+        inside, worked = self.totals[0] / 1e9, self.totals[1] / 1e9 / wherry.get_num_threads()
+        row = (whole, (whole - inside) / whole, (inside - worked) / whole, self.totals[2])
+        self.rows["seen" if self.plans == _C.plans_made() else "new"].append(row)
+        self.begin(0, 0)
+
+
+def measure(args: argparse.Namespace, library: str) -> None:
+    timer, data = Timer(library), Path(library).with_name("chats.jsonl")
+    chat_jobs.write_chats(args.job, args.steps * chat_jobs.BATCH, args.model, data)
+    Job(
+        model=args.model,
+        data=data,
+        out=data.with_name("out"),
+        lora=chat_jobs.RANK,
+        batch=chat_jobs.BATCH,
+        epochs=1,
+        held_out=0,
+    ).run(timer)
+    print("| shape | steps | median, s | on one thread | waiting in regions | regions |")
+    print("| --- | --- | --- | --- | --- | --- |")
+    for kind, rows in filter(lambda item: item[1], timer.rows.items()):
+        whole, alone, idle, regions = map(statistics.median, zip(*rows))
+        print(f"| {kind} | {len(rows)} | {whole:.2f} | {alone:.1%} | {idle:.1%} | {regions:.0f} |")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
-    parser.add_argument("--tokens", type=int, default=704)
-    parser.add_argument("--precision", default="high", choices=["high", "highest"])
-    parser.add_argument("--memory", default="4GiB")
-    parser.add_argument("--steps", type=int, default=3)
-    parser.add_argument("--ops", action="store_true", help="also print the time of each op")
+    parser.add_argument("job", nargs="?", choices=chat_jobs.TARGETS, default="system")
+    parser.add_argument("--model", default=chat_jobs.MODEL)
+    parser.add_argument("--steps", type=int, default=24)
     args = parser.parse_args()
     if (library := os.environ.get("LD_PRELOAD", "")).endswith("regions.so"):
-        return measure(args, (ctypes.c_long * 3).in_dll(ctypes.CDLL(library), "totals"))
+        return measure(args, library)
     with tempfile.TemporaryDirectory() as folder:
         source, library = Path(__file__).with_name("regions.c"), f"{folder}/regions.so"
         compiler = os.environ.get("CC", "cc")

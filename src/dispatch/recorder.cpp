@@ -132,6 +132,7 @@ void Recorder::relabel(const Storage& storage) {
 
 bool Recorder::defers(const Tensor& tensor) {
   if (view_check_) view_check_->read(tensor, current_source());
+  repeatable_ = false;
   if (tensor.storage()->is_shared()) {
     // Another storage on the same array may have been written.
     return std::any_of(record_.slots.begin(), record_.slots.end(), [](const Slot& slot) {
@@ -235,12 +236,23 @@ void Recorder::keep(const Tensor& result) {
   }
 }
 
+bool Recorder::leaves_nothing_behind() const {
+  return std::ranges::all_of(record_.slots, [&](const Slot& slot) {
+    const auto storage = slot.storage.lock();
+    if (!storage || !slot.written) return !(slot.consumed && slot.kept);
+    if (journal_.predates(storage->id())) return !slot.consumed;
+    return slot.returned && slot.initial == StorageState::Pending;
+  });
+}
+
 std::shared_ptr<runtime::Prepared> Recorder::prepare() {
   require(recording_, "to_static: this recording has ended");
   stop();
   std::exchange(shared_, {}).resolve(record_);
   program_ = assemble(record_.slots, std::move(record_.nodes));
   program_.graph.early_reads = early_reads_;
+  draws_ = default_generator().state().offset - first_draw_.offset;
+  repeatable_ = repeatable_ && options_.plan.offload.empty() && leaves_nothing_behind();
   options_.plan.freed_before_run = journal_.held_bytes();
   try {
     prepared_ = runtime::prepare(program_.graph, program_.bindings, options_.plan);
@@ -259,15 +271,53 @@ std::shared_ptr<runtime::Prepared> Recorder::prepare() {
   throw runtime::BudgetError(*refusal_);
 }
 
-// Running again repeats the ops on the same storages, with whatever values they hold by then.
+void Recorder::scale_arguments(const std::string& name, double factor) {
+  require(prepared_ != nullptr, "to_static: this recording has no plan to run");
+  const auto [found, is_new] = scaled_.try_emplace(name);
+  for (graph::Node& node : is_new ? std::span(program_.graph.nodes) : std::span<graph::Node>()) {
+    for (const Argument& argument : node.op->arguments) {
+      if (argument.type != ArgType::Float || argument.name != name) continue;
+      double& value = std::get<double>(node.attrs[node.op->attr_index(name)]);
+      found->second.emplace_back(&value, value);
+    }
+  }
+  for (const auto& [value, recorded] : found->second) *value = recorded * factor;
+}
+
+void Recorder::draw_again() {
+  if (draws_ == 0) return;
+  const Random now = default_generator().state();
+  for (graph::Node& node : program_.graph.nodes) {
+    for (Attr& attr : node.attrs) {
+      Random* draw = std::get_if<Random>(&attr);
+      if (draw == nullptr || draw->seed != first_draw_.seed) continue;
+      const uint64_t place = draw->offset - first_draw_.offset;
+      if (place >= draws_) continue;
+      draw->seed = now.seed;
+      draw->offset = now.offset + place;
+    }
+  }
+  first_draw_ = now;
+  default_generator().set_state({now.seed, now.offset + draws_});
+}
+
 void Recorder::run() {
   require(prepared_ != nullptr, "to_static: this recording has no plan to run");
+  if (finished_) draw_again();
   journal_.let_go();
   runtime::execute(*prepared_, program_.graph, program_.bindings, changed_tensors_);
-  finished_ = true;
+  if (std::exchange(finished_, true)) return;
   for (const Slot& slot : record_.slots) {
     const auto storage = slot.consumed ? slot.storage.lock() : nullptr;
     if (storage) storage->release(kConsumed);
+  }
+  // A recording may be kept to run again, for which the plan needs only the nodes' scalars.
+  journal_ = Journal();
+  record_ = Record();
+  slot_of_ = decltype(slot_of_)();
+  for (graph::Node& node : program_.graph.nodes) {
+    node.inputs = std::vector<Value>();
+    node.outputs = std::vector<Value>();
   }
 }
 

@@ -1,10 +1,12 @@
 // Static mode: while a Recorder is current, the dispatcher writes ops down and computes nothing.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <unordered_map>
 
 #include "core/journal.h"
+#include "core/random.h"
 #include "dispatch/call.h"
 #include "dispatch/record.h"
 #include "dispatch/shared_memory.h"
@@ -65,13 +67,22 @@ class Recorder {
 
   // Ends the recording, and plans it. What is alive now escapes.
   std::shared_ptr<runtime::Prepared> prepare();
+  // Running again repeats the ops on the same storages, with whatever values they hold by then, and
+  // with the default generator's next draws.
   void run();
+  // After prepare(): whether running again does to tensors what another call would. It does not if
+  // the call read a value, left new tensors behind, or used the disk.
+  bool is_repeatable() const { return repeatable_; }
+  // After prepare(): the ops' float arguments of this name become `factor` times the recorded ones.
+  void scale_arguments(const std::string& name, double factor);
 
  private:
   Slot* find_slot(const Storage& storage);
   graph::Value value_of(const Tensor& tensor, bool is_new);
   Tensor stand_in(Tensor result, const Origin& origin);
   runtime::BudgetError refusal_so_far() const;
+  bool leaves_nothing_behind() const;
+  void draw_again();
   void stop();
   void abandon();
 
@@ -87,6 +98,10 @@ class Recorder {
   int stand_ins_ = 0;
   Program program_;
   std::shared_ptr<runtime::Prepared> prepared_;
+  std::map<std::string, std::vector<std::pair<double*, double>>> scaled_;  // With recorded values.
+  Random first_draw_ = default_generator().state();
+  uint64_t draws_ = 0;
+  bool repeatable_ = true;
   bool recording_ = true;
   bool changed_tensors_ = false;
   bool finished_ = false;

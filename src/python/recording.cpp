@@ -47,6 +47,10 @@ class Recording {
   nb::object prepare() { return wrap_plan(open().prepare()); }
   void raise_refusal() { open().raise_refusal(); }
   void run() { open().run(); }
+  bool is_repeatable() { return open().is_repeatable(); }
+  void scale_arguments(const std::string& name, double factor) {
+    open().scale_arguments(name, factor);
+  }
   void close() { recorder_.reset(); }
 
  private:
@@ -108,6 +112,8 @@ const Binder binder([](nb::module_& module) {
       .def("prepare", &Recording::prepare, nb::sig("def prepare(self) -> Plan"))
       .def("raise_refusal", &Recording::raise_refusal)
       .def("run", &Recording::run)
+      .def("is_repeatable", &Recording::is_repeatable)
+      .def("scale_arguments", &Recording::scale_arguments)
       .def("close", &Recording::close);
   module.def("is_recording", is_recording);
   module.def("on_abandon", on_abandon);

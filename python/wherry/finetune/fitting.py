@@ -152,6 +152,7 @@ def fit(
             merged = attempt(offload, batches.size)
             found = merged if isinstance(merged, Fit) else found
         if isinstance(found, Fit) and used <= budget:
+            found.trainer.keep_recordings((budget - found.peak_bytes) // 2)
             return found
         refusals.append((0, "") if isinstance(found, Fit) else found)
     minimum, reason = min(refusals)

@@ -5,6 +5,8 @@ from support.encoders import TASK_ROWS
 from support.folders import write_jsonl
 from support.processes import metered, named_minimum
 
+from wherry.finetune.training.trainer import Trainer
+
 
 @pytest.fixture(params=TASK_ROWS)
 def job(request, tmp_path):
@@ -33,3 +35,15 @@ def test_the_least_budget_with_offload_holds(job, large_model, tmp_path):
     least = named_minimum(*words)
     status, peak, said = metered(*words, "--memory", f"{least}MiB")
     assert (status, peak <= least, "parameters on disk" in said) == (0, True, True)
+
+
+@pytest.mark.parametrize("accumulate", [1, 2])
+def test_a_shape_is_recorded_once_and_gives_the_same_steps(train, job, accumulate, monkeypatch):
+    job |= {"steps": 12, "accumulate": accumulate, "dropout": 0.1}
+    recorded, record = [], Trainer._update
+    monkeypatch.setattr(Trainer, "_update", lambda self: recorded.append(None) or record(self))
+    replayed = train("replayed", **job)
+    fewer = len(recorded)
+    monkeypatch.setattr(Trainer, "keep_recordings", lambda *_: None)
+    assert train(**job).losses == replayed.losses
+    assert fewer < len(recorded) - fewer

@@ -14,6 +14,7 @@ from wherry.finetune.data.shapes import cost
 
 if TYPE_CHECKING:
     from wherry.jit import Plan, StaticFunction
+    from wherry.jit.replay import Replays
 
 # Beside the largest shape, these quantiles of the run's parts are checked.
 CHECKED_QUANTILES = (0.9, 0.5)
@@ -47,7 +48,7 @@ class Sizes:
     """
 
     def __init__(
-        self, function: StaticFunction, inputs: Callable[[TreeBatch], Any], trees: Trees
+        self, function: StaticFunction | Replays, inputs: Callable[[TreeBatch], Any], trees: Trees
     ) -> None:
         self._function, self._inputs, self.trees = function, inputs, trees
         self.checked: dict[Shape, Cost] = {}

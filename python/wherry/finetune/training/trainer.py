@@ -13,12 +13,11 @@ from wherry.finetune.planning.sizes import Cost, Sizes
 from wherry.finetune.tasks.base import Task
 from wherry.finetune.training.precision import products_in
 from wherry.finetune.training.ranks import Ranks
+from wherry.jit.replay import Replays
 from wherry.models import LanguageModel
 from wherry.optim import AdamW, AdamW8bit
 
 _OPTIMIZERS = {"adamw": AdamW, "adamw8bit": AdamW8bit}
-# Any weight but 1, by which a plan might not bother to divide.
-_SOME_WEIGHT = 2.0
 
 
 class Trainer:
@@ -54,10 +53,17 @@ class Trainer:
         if self._accumulates:
             ranks.allocate_gradients(self.optimizer)
         static = wherry.to_static(memory=memory, offload=offload, keep_grads=self._accumulates)
-        self._planned_update = static(self._update)
-        self.sizes = Sizes(static(self._part), task.inputs, trees)
+        self._planned_part = Replays(static(self._part))
+        self._planned_update = Replays(static(self._update))
+        self.sizes = Sizes(self._planned_part, task.inputs, trees)
         self.update_cost = Cost(0, 0, 0, 0.0)
         self._configure(1.0)
+
+    def keep_recordings(self, spare_bytes: int) -> None:
+        """Lets steps of a shape that has been seen skip their Python code, within this memory."""
+        # Between the calls of such a step, the sharded optimizer keeps notes in Python.
+        if not (self._accumulates and self.ranks.size > 1):
+            self._planned_part.spare_bytes = self._planned_update.spare_bytes = spare_bytes // 2
 
     def checkpoint_bytes(self) -> int:
         """The size of the trained weights and the optimizer's state."""
@@ -65,7 +71,7 @@ class Trainer:
         moment = 4 if self._options.optimizer == "adamw" else 1.05
         return int((4 + 2 * moment) * sum(p.numel() for p in self.parameters))
 
-    def _part(self, inputs: tuple[Any, ...], weight: float) -> tuple[Tensor, Tensor | None]:
+    def _part(self, inputs: tuple[Any, ...], weight: Tensor) -> tuple[Tensor, Tensor | None]:
         precision = self._options.precision
         if not self.model.training:
             self.model.train()
@@ -87,16 +93,18 @@ class Trainer:
     def _configure(self, lr: float) -> None:
         """Before every step, since loading a checkpoint brings back the settings that it had."""
         for group, (scale, vectors) in zip(self.optimizer.param_groups, self._kinds):
-            group["lr"] = lr * scale
+            group["lr"] = scale
             # Matrices only: decay would pull the norms' gains towards zero.
             group["weight_decay"] = 0.0 if vectors else self._options.weight_decay
+        self._planned_part.factors["lr"] = self._planned_update.factors["lr"] = lr
 
     def step(self, step: TreeStep, lr: float) -> tuple[float, float | None, int]:
         """Returns the mean loss, the gradient's norm, and the positions that were computed."""
         self._configure(lr)
         total, norm, positions = 0.0, None, 0
+        weight = wherry.tensor(float(max(1, self.task.weight(step))))
         for own in step.parts:
-            part, (loss, norm) = self.sizes(own, float(max(1, self.task.weight(step))))
+            part, (loss, norm) = self.sizes(own, weight)
             total, positions = total + float(loss), positions + part.shape.size
         if self._accumulates:
             norm = self._planned_update()
@@ -110,13 +118,13 @@ class Trainer:
             if self._accumulates:
                 self.update_cost = Cost.of(self._planned_update.plan())
 
-        return [lambda: self.sizes.check_largest(_SOME_WEIGHT), update]
+        return [lambda: self.sizes.check_largest(wherry.tensor(1.0)), update]
 
     def check_usual(self) -> None:
-        self.sizes.check_usual(_SOME_WEIGHT)
+        self.sizes.check_usual(wherry.tensor(1.0))
 
     def plan(self, shape: Shape) -> wherry.jit.Plan:
-        return self.sizes.plan(shape, _SOME_WEIGHT)
+        return self.sizes.plan(shape, wherry.tensor(1.0))
 
     def mean_work(self) -> float:
         return self.sizes.mean_work() + self.update_cost.work
