@@ -126,7 +126,7 @@
 # The planner's own two ops, for products that share their work.
 
 - op: "integer_rows(x: Tensor) -> Tensor"
-  doc: "The rows as products in 16-bit integers read them. The layout depends on the CPU."
+  doc: "The rows as products in 16-bit integers read them."
   shape: integer_rows_shape(x)
   out_dtype: DType::Int32
   accepts: {x: has_even_rows(x)}

@@ -12,7 +12,7 @@ from wherry import _ops
 QUIET = {"OMP_WAIT_POLICY": "passive", "OPENBLAS_NUM_THREADS": "1"}
 F32, BF16, F16 = wherry.float32, wherry.bfloat16, wherry.float16
 
-# Rows, columns and depth: streamed, one tile, ragged edges, and several blocks in each direction.
+# Rows, columns and depth: streamed, narrow, one tile, ragged edges, and several blocks in each direction.
 SIZES = [
     (1, 2101, 37),
     (3, 21, 2101),
@@ -21,6 +21,8 @@ SIZES = [
     (13, 1093, 40),
     (29, 273, 1603),
     (1571, 17, 33),
+    (16, 833, 70),
+    (401, 64, 97),
     (70, 1, 9),
 ]
 LARGE = (131, 259, 517)  # Enough for oneDNN, and for several threads.

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from kernels.products import QUIET
+from products import QUIET
 
 import wherry
 from wherry import _C, _ops

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from kernels.products import QUIET
+from products import QUIET
 
 import wherry
 from wherry import _C, _ops
@@ -23,6 +23,8 @@ def set_precision():
     "env",
     [
         {},
+        {"WHERRY_MAX_CPU_ISA": "AVX512_CORE"},
+        {"WHERRY_MAX_CPU_ISA": "AVX2_VNNI"},
         {"WHERRY_MAX_CPU_ISA": "AVX2", "WHERRY_MATMUL": "pairs"},
         {"WHERRY_MAX_CPU_ISA": "PORTABLE"},
     ],

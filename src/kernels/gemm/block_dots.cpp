@@ -2,12 +2,10 @@
 // are read, and each group's sum is scaled once. Unless the precision is the highest, the rows are
 // first rounded to int16, which halves the instructions.
 #include <algorithm>
-#include <array>
 #include <bit>
 
 #include "kernels/gemm/blocking.h"
 #include "kernels/gemm/routes.h"
-#include "kernels/gemm/tiles.h"
 
 #include "kernels/support/isa.h"
 #undef HWY_TARGET_INCLUDE
@@ -15,124 +13,75 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/gemm/block_formats-inl.h"
-#include "kernels/gemm/cells-inl.h"
-#include "kernels/support/pack-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace wherry::kernels::HWY_NAMESPACE {
 namespace {
 
-using LaneTag = hn::RebindToFloat<WordTag>;
-using SignedTag = hn::RebindToSigned<WordTag>;
-using Lanes = hn::Vec<LaneTag>;
-constexpr LaneTag kLaneTag;
-constexpr SignedTag kSigned;
-
 constexpr int kMostRows = 4;
-constexpr int64_t kSpan = 256;  // Values of a row that share a scale, when they are rounded.
-constexpr int64_t kAheadBytes = 1536;
+constexpr int64_t kSpan = 256;
+constexpr int64_t kAheadBytes = 6144;
 
-// The values of a group of x that meet one word of codes each, in the order of its bytes.
-using Quad = Lanes[4];
+// Some values of a row of a, as the arithmetic reads them.
+template <class T>
+struct alignas(64) Span {
+  T values[kSpan];
+  float group_sums[kSpan / kGroupValues];  // Which a weight's offsets multiply.
+  float scale;
+};
 
-HWY_INLINE Lanes lanes_at(const float* at) { return hn::LoadU(kLaneTag, at); }
-
-// Both arithmetics keep, for each word of a group, kSlots cells. The last is for the term that
-// depends only on the sum of the word's four values: that of the zero, or of the offset.
+// Each arithmetic sums products of codes and values, into lanes that keep their order.
 struct InFloats {
-  static constexpr int kSlots = 5;
-  static constexpr bool kRounds = false;
+  using Value = float;
+  using Tag = IntTag;
 
-  // Codes are masked where they lie in their word, so x is scaled down to match.
-  template <int kZero>
-  static HWY_INLINE void prepare(const Quad& x, Lanes /*inverse*/, float* to) {
-    constexpr std::array kFactors{1.F, 0x1p-8F, 0x1p-16F, 1.F};
-    for (int i = 0; i < 4; ++i) {
-      hn::StoreU(hn::Mul(x[i], hn::Set(kLaneTag, kFactors[i])), kLaneTag, to + i * kGroupWords);
-    }
-    const Lanes sum = hn::Add(hn::Add(x[0], x[1]), hn::Add(x[2], x[3]));
-    hn::StoreU(hn::Mul(sum, hn::Set(kLaneTag, kZero == 0 ? 1 : -kZero)), kLaneTag,
-               to + 4 * kGroupWords);
-  }
+  static HWY_INLINE float scale_for(float /*greatest*/) { return 1; }
+  static HWY_INLINE void write(Floats x, float* to) { store(x, to); }
+  static HWY_INLINE Floats weights(hn::Vec<Tag> codes) { return hn::ConvertTo(kFloats, codes); }
 
-  HWY_INLINE explicit InFloats(Words codes) {
-#pragma GCC unroll 4
-    for (int i = 0; i < 4; ++i) {
-      const Words byte =
-          i == 3 ? hn::ShiftRight<24>(codes) : hn::And(codes, hn::Set(kWords, 0xffU << 8 * i));
-      bytes[i] = hn::ConvertTo(kLaneTag, hn::BitCast(kSigned, byte));
-    }
-  }
-
-  template <int kZero>
-  HWY_INLINE Lanes dot(const float* x) const {
-    Lanes sum = kZero == 0 ? hn::Mul(bytes[0], lanes_at(x))
-                           : hn::MulAdd(bytes[0], lanes_at(x), lanes_at(x + 4 * kGroupWords));
-#pragma GCC unroll 3
-    for (int i = 1; i < 4; ++i) sum = hn::MulAdd(bytes[i], lanes_at(x + i * kGroupWords), sum);
+  template <int kCount>
+  static HWY_INLINE Floats dot(const Floats* weights, const float* x) {
+    Floats sum = hn::Mul(weights[0], load(x));
+#pragma GCC unroll 8
+    for (int i = 1; i < kCount; ++i) sum = hn::MulAdd(weights[i], load(x + i * kLanes), sum);
     return sum;
   }
-
-  Quad bytes;
 };
 
 struct InIntegers {
-  static constexpr int kSlots = 3;
-  static constexpr bool kRounds = true;
+  using Value = int16_t;
+  using Tag = hn::ScalableTag<int16_t>;
 
-  template <int kZero>
-  static HWY_INLINE void prepare(const Quad& x, Lanes inverse, float* to) {
-    auto sum = PairSums<SignedTag>::zero();
-    for (int i = 0; i < 2; ++i) {
-      const Words pairs = integer_pairs(kLaneTag, x[i], x[i + 2], inverse);
-      hn::StoreU(hn::BitCast(kLaneTag, pairs), kLaneTag, to + i * kGroupWords);
-      sum.add(hn::BitCast(kSigned, pairs), hn::Set(kSigned, 0x10001));
+  static HWY_INLINE float scale_for(float greatest) {
+    return std::max(greatest / 32767, std::numeric_limits<float>::min());
+  }
+  static HWY_INLINE void write(Floats x, int16_t* to) {
+    const hn::Rebind<int16_t, FloatTag> narrow;
+    hn::StoreU(hn::DemoteTo(narrow, hn::NearestInt(x)), narrow, to);
+  }
+  static HWY_INLINE hn::Vec<Tag> weights(hn::Vec<Tag> codes) { return codes; }
+
+  template <int kCount>
+  static HWY_INLINE Floats dot(const hn::Vec<Tag>* weights, const int16_t* x) {
+    auto first = hn::Zero(kInts);
+    auto second = first;
+#pragma GCC unroll 8
+    for (int i = 0; i < kCount; ++i, x += hn::MaxLanes(Tag())) {
+      first = hn::ReorderWidenMulAccumulate(kInts, weights[i], hn::LoadU(Tag(), x), first, second);
     }
-    const Lanes last = kZero == 0
-                           ? hn::ConvertTo(kLaneTag, sum.total())
-                           : hn::BitCast(kLaneTag, hn::Mul(sum.total(), hn::Set(kSigned, -kZero)));
-    hn::StoreU(last, kLaneTag, to + 2 * kGroupWords);
+    return hn::ConvertTo(kFloats, hn::Add(first, second));
   }
-
-  HWY_INLINE explicit InIntegers(Words codes) : even(hn::And(codes, hn::Set(kWords, 0x00ff00ff))) {
-#if HWY_TARGET == HWY_SCALAR
-    odd = hn::ShiftRight<8>(hn::Xor(codes, even));
-#else
-    odd = hn::BitCast(kWords,
-                      hn::ShiftRight<8>(hn::BitCast(hn::Repartition<uint16_t, WordTag>(), codes)));
-#endif
-  }
-
-  template <int kZero>
-  HWY_INLINE Lanes dot(const float* x) const {
-    const auto cells = [&](int slot) WHERRY_PACKED {
-      return hn::BitCast(kSigned, lanes_at(x + slot * kGroupWords));
-    };
-    auto sum = PairSums<SignedTag>::zero();
-    sum.add(hn::BitCast(kSigned, even), cells(0));
-    sum.add(hn::BitCast(kSigned, odd), cells(1));
-    return hn::ConvertTo(kLaneTag, kZero == 0 ? sum.total() : hn::Add(sum.total(), cells(2)));
-  }
-
-  Words even;
-  Words odd;
 };
 
-// A prepared row: for each span, a cache line with its scale, and then its groups.
 template <class Arithmetic>
-struct Prepared {
-  static constexpr int64_t kHead = 16;
-  static constexpr int64_t kGroupCells = Arithmetic::kSlots * kGroupWords;
-  static constexpr int64_t kSpanCells = kHead + kSpan / kGroupValues * kGroupCells;
-  static int64_t row_cells(int64_t depth) { return ceil_div(depth, kSpan) * kSpanCells; }
-};
+using SpanOf = Span<typename Arithmetic::Value>;
 
-template <class Format, class Arithmetic>
-bool prepare_rows(const Product& product, float* to) {
-  using Layout = Prepared<Arithmetic>;
+template <class Arithmetic>
+bool prepare_rows(const Product& product, std::byte* memory) {
+  auto* span = reinterpret_cast<SpanOf<Arithmetic>*>(memory);
   HWY_ALIGN float values[kSpan];
   for (int64_t i = 0; i < product.rows; ++i) {
-    for (int64_t k = 0; k < product.depth; k += kSpan, to += Layout::kSpanCells) {
+    for (int64_t k = 0; k < product.depth; k += kSpan, ++span) {
       const int64_t count = std::min(kSpan, product.depth - k);
       read_row(from(product.a, i, k), count, values);
       // As integers, magnitudes keep their order, and NaN is the greatest.
@@ -142,104 +91,124 @@ bool prepare_rows(const Product& product, float* to) {
       }
       const auto greatest = std::bit_cast<float>(hn::GetLane(hn::MaxOfLanes(kInts, bits)));
       if (!(greatest < 0x1p64F)) return false;
-      *to = std::max(greatest / 32767, std::numeric_limits<float>::min());
-      const Lanes inverse = hn::Set(kLaneTag, 1 / *to);
-      for (int64_t word = 0; word < count / 4; word += kWordLanes) {
-        Quad x;
-        hn::LoadInterleaved4(kLaneTag, values + 4 * word, x[0], x[1], x[2], x[3]);
-        float* group = to + Layout::kHead + word / kGroupWords * Layout::kGroupCells;
-        Arithmetic::template prepare<Format::kZero>(x, inverse, group + word % kGroupWords);
+      span->scale = Arithmetic::scale_for(greatest);
+      const Floats inverse = splat(1 / span->scale);
+      for (int64_t first = 0; first < count; first += kGroupValues) {
+        Floats sum = splat(0);
+        for (int64_t at = first; at < first + kGroupValues; at += kLanes) {
+          sum = hn::Add(sum, load(values + at));
+          Arithmetic::write(hn::Mul(load(values + at), inverse), span->values + at);
+        }
+        span->group_sums[first / kGroupValues] = sum_lanes(sum);
       }
     }
   }
   return true;
 }
 
+// The products of kRows rows of a with one column of b.
 template <class Format, class Arithmetic, int kRows>
 class Dots {
  public:
   // sums[i][j] = (row i of x) . (column j of b)
-  static void run(const Product& part, const float* x, float* sums) {
-    const int64_t x_step = Layout::row_cells(part.depth);
+  static void run(const Product& part, const SpanOf<Arithmetic>* x, float* sums) {
+    const int64_t x_step = ceil_div(part.depth, kSpan);
+    const Runs columns = runs_of(part.b, part.depth, part.columns);
     for (int64_t j = 0; j < part.columns; ++j) {
-      const int64_t skipped = (part.b.first + j * part.b.column_step) / Format::kValues;
-      const uint8_t* block =
-          reinterpret_cast<const uint8_t*>(part.b.data) + skipped * Format::kBytes;
-      Lanes totals[kRows];
-#pragma GCC unroll 4
-      for (Lanes& total : totals) total = hn::Zero(kLaneTag);
-      const float* span = x;
-      for (int64_t left = part.depth; left > 0; left -= kSpan, span += Layout::kSpanCells) {
-#pragma GCC unroll 5
-        for (int64_t at = 0; at < kSpan / Format::kValues * Format::kBytes; at += 64) {
-          __builtin_prefetch(block + kAheadBytes + at);
-        }
-        Dots dots;
-        const int64_t count = std::min(kSpan, left) / Format::kValues;
-#pragma GCC unroll 2
-        for (int64_t i = 0; i < count; ++i, block += Format::kBytes) {
-          dots.add_block(block, span + Layout::kHead + i * Layout::kGroupCells, x_step);
-        }
-#pragma GCC unroll 4
-        for (int i = 0; i < kRows; ++i) {
-          const Lanes scale = hn::Set(kLaneTag, Arithmetic::kRounds ? span[i * x_step] : 1);
-          totals[i] = hn::MulAdd(hn::Add(dots.scaled_[i], dots.offsets_[i]), scale, totals[i]);
-        }
+      const auto* blocks = reinterpret_cast<const uint8_t*>(columns.data + j * columns.step);
+      Dots dots;
+      for (int64_t span = 0; span < x_step; ++span, blocks += kSpanBytes) {
+        dots.add_span(blocks, std::min(kSpan, part.depth - span * kSpan), x + span, x_step);
       }
 #pragma GCC unroll 4
-      for (int i = 0; i < kRows; ++i) {
-        sums[i * kStreamedColumns + j] = hn::GetLane(hn::SumOfLanes(kLaneTag, totals[i]));
-      }
+      for (int i = 0; i < kRows; ++i) sums[i * kStreamedColumns + j] = dots.total(i);
     }
   }
 
  private:
-  using Layout = Prepared<Arithmetic>;
+  using Tag = typename Arithmetic::Tag;
+  using OffsetTag = hn::CappedTag<float, Format::kGroups>;
+  static constexpr int64_t kSpanBytes = kSpan / Format::kValues * Format::kBytes;
+  static constexpr int kCodes = hn::MaxLanes(Tag());
+  // So many values are summed before they are scaled.
+  static constexpr int kRun = std::max(kCodes, Format::kScaledValues);
 
   HWY_INLINE Dots() {
 #pragma GCC unroll 4
-    for (int i = 0; i < kRows; ++i) scaled_[i] = offsets_[i] = hn::Zero(kLaneTag);
-  }
-
-  static HWY_INLINE Lanes scale_of(const float* scales, int word) {
-    if constexpr (Format::kScalesPerGroup == 2 && kWordLanes == kGroupWords) {
-      return hn::IfThenElse(hn::FirstN(kLaneTag, 4), hn::Set(kLaneTag, scales[0]),
-                            hn::Set(kLaneTag, scales[1]));
+    for (int i = 0; i < kRows; ++i) {
+      totals_[i] = splat(0);
+      offsets_[i] = hn::Zero(OffsetTag());
     }
-    return hn::Set(kLaneTag, scales[word * Format::kScalesPerGroup / kGroupWords]);
   }
 
-  HWY_INLINE void add_block(const uint8_t* block, const float* x, int64_t x_step) {
+  HWY_INLINE float total(int row) const {
+    if constexpr (!Format::kHasOffsets) return sum_lanes(totals_[row]);
+    return sum_lanes(totals_[row]) + hn::GetLane(hn::SumOfLanes(OffsetTag(), offsets_[row]));
+  }
+
+  HWY_INLINE void add_span(const uint8_t* block, int64_t count, const SpanOf<Arithmetic>* x,
+                           int64_t x_step) {
+#pragma GCC unroll 5
+    for (int64_t at = 0; at < kSpanBytes; at += 64) __builtin_prefetch(block + kAheadBytes + at);
+    Floats sums[kRows];
+#pragma GCC unroll 4
+    for (Floats& sum : sums) sum = splat(0);
+#pragma GCC unroll 2
+    for (int64_t first = 0; first < count; first += Format::kValues, block += Format::kBytes) {
+      add_block(block, x, x_step, first, sums);
+    }
+#pragma GCC unroll 4
+    for (int i = 0; i < kRows; ++i) {
+      totals_[i] = hn::MulAdd(sums[i], splat(x[i * x_step].scale), totals_[i]);
+    }
+  }
+
+  static HWY_INLINE Floats scales_of_run(const float* scales) {
+    if constexpr (kRun == Format::kScaledValues) return splat(scales[0]);
+    return hn::IfThenElse(hn::FirstN(kFloats, kLanes / 2), splat(scales[0]), splat(scales[1]));
+  }
+
+  HWY_INLINE void add_block(const uint8_t* block, const SpanOf<Arithmetic>* x, int64_t x_step,
+                            int64_t first, Floats* sums) {
     typename Format::Scales scales{};
     Format::read_scales(block, scales.scale, scales.offset);
     // Scales are broadcast from memory: from a register, each would take two shuffles.
     if constexpr (Format::kGroups > 1) asm("" : "+m"(scales));
 #if HWY_TARGET != HWY_SCALAR
-#pragma GCC unroll 8
+#pragma GCC unroll 16
 #endif
-    for (int group = 0; group < Format::kGroups; ++group, x += Layout::kGroupCells) {
-      for (int word = 0; word < kGroupWords; word += kWordLanes) {
-        const Arithmetic codes(Format::codes(block, group, word));
-        const Lanes scale = scale_of(scales.scale + group * Format::kScalesPerGroup, word);
+    for (int at = 0; at < Format::kValues; at += kRun) {
+      decltype(Arithmetic::weights(hn::Zero(Tag()))) weights[kRun / kCodes];
+#pragma GCC unroll 8
+      for (int v = 0; v < kRun / kCodes; ++v) {
+        weights[v] = Arithmetic::weights(
+            Format::codes(Tag(), block, at / kGroupValues, at % kGroupValues + v * kCodes));
+      }
+      const Floats scale = scales_of_run(scales.scale + at / Format::kScaledValues);
 #pragma GCC unroll 4
-        for (int i = 0; i < kRows; ++i) {
-          const float* cells = x + i * x_step + word;
-          scaled_[i] = hn::MulAdd(codes.template dot<Format::kZero>(cells), scale, scaled_[i]);
-          if constexpr (Format::kZero == 0) {
-            offsets_[i] = hn::MulAdd(lanes_at(cells + (Arithmetic::kSlots - 1) * kGroupWords),
-                                     hn::Set(kLaneTag, scales.offset[group]), offsets_[i]);
-          }
-        }
+      for (int i = 0; i < kRows; ++i) {
+        const auto* values = x[i * x_step].values + first + at;
+        sums[i] =
+            hn::MulAdd(Arithmetic::template dot<kRun / kCodes>(weights, values), scale, sums[i]);
+      }
+    }
+    for (int at = 0; Format::kHasOffsets && at < Format::kGroups; at += hn::MaxLanes(OffsetTag())) {
+#pragma GCC unroll 4
+      for (int i = 0; i < kRows; ++i) {
+        const float* group_sums = x[i * x_step].group_sums + first / kGroupValues;
+        offsets_[i] = hn::MulAdd(hn::LoadU(OffsetTag(), scales.offset + at),
+                                 hn::LoadU(OffsetTag(), group_sums + at), offsets_[i]);
       }
     }
   }
 
-  Lanes scaled_[kRows];
-  Lanes offsets_[kRows];
+  Floats totals_[kRows];
+  hn::Vec<OffsetTag> offsets_[kRows];
 };
 
 template <class Format, class Arithmetic>
-void multiply_rows(const Product& product, const float* x) {
+void multiply_rows(const Product& product, const std::byte* prepared) {
+  const auto* x = reinterpret_cast<const SpanOf<Arithmetic>*>(prepared);
   HWY_ALIGN float sums[kMostRows * kStreamedColumns];
   // Later rows find their columns in the cache.
   const bool one_pass = product.rows == 1 || product.rows == kMostRows;
@@ -249,7 +218,7 @@ void multiply_rows(const Product& product, const float* x) {
       const int64_t rows = product.rows - i >= kMostRows ? kMostRows : 1;
       const Product part = product.part(i, rows, j, std::min(width, product.columns - j));
       (rows == 1 ? Dots<Format, Arithmetic, 1>::run : Dots<Format, Arithmetic, kMostRows>::run)(
-          part, x + i * Prepared<Arithmetic>::row_cells(product.depth), sums);
+          part, x + i * ceil_div(product.depth, kSpan), sums);
       finish_streamed(part, row_major(sums, kStreamedColumns));
       i += rows;
     }
@@ -257,16 +226,8 @@ void multiply_rows(const Product& product, const float* x) {
 }
 
 template <class Format>
-struct Prepare {
-  static bool run(const Product& product, float* to) {
-    const bool exact = product.precision == Precision::Highest;
-    return (exact ? prepare_rows<Format, InFloats> : prepare_rows<Format, InIntegers>)(product, to);
-  }
-};
-
-template <class Format>
 struct Multiply {
-  static void run(const Product& product, const float* x) {
+  static void run(const Product& product, const std::byte* x) {
     const bool exact = product.precision == Precision::Highest;
     (exact ? multiply_rows<Format, InFloats> : multiply_rows<Format, InIntegers>)(product, x);
   }
@@ -274,13 +235,14 @@ struct Multiply {
 
 }  // namespace
 
-int64_t prepared_cells(int64_t depth) { return Prepared<InFloats>::row_cells(depth); }
+int64_t prepared_bytes(int64_t depth) { return ceil_div(depth, kSpan) * sizeof(Span<float>); }
 
-bool prepare_dots(const Product& product, float* to) {
-  return for_format<Prepare>(product.b.blocks)(product, to);
+bool prepare_dots(const Product& product, std::byte* to) {
+  const bool exact = product.precision == Precision::Highest;
+  return (exact ? prepare_rows<InFloats> : prepare_rows<InIntegers>)(product, to);
 }
 
-void multiply_dots(const Product& product, const float* x) {
+void multiply_dots(const Product& product, const std::byte* x) {
   for_format<Multiply>(product.b.blocks)(product, x);
 }
 
@@ -295,15 +257,15 @@ bool suits_block_dots(const Product& product) {
 }
 
 int64_t block_dots_scratch(const Product& product) {
-  return product.rows * WHERRY_SIMD(prepared_cells)(product.depth) * kCellBytes;
+  return product.rows * WHERRY_SIMD(prepared_bytes)(product.depth);
 }
 
 bool prepare_block_dots(const Product& product, std::byte* scratch) {
-  return WHERRY_SIMD(prepare_dots)(product, reinterpret_cast<float*>(scratch));
+  return WHERRY_SIMD(prepare_dots)(product, scratch);
 }
 
 void block_dots(const Product& product, const std::byte* scratch) {
-  WHERRY_SIMD(multiply_dots)(product, reinterpret_cast<const float*>(scratch));
+  WHERRY_SIMD(multiply_dots)(product, scratch);
 }
 
 }  // namespace wherry::kernels

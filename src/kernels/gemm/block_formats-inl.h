@@ -1,8 +1,8 @@
 // How each of GGUF's block formats holds its values, for vector code.
 //
-// A block is one or eight groups of 32 values. A value is scale * (code - kZero) + offset, where
-// the code is a byte; a format has a zero or offsets, never both. codes() gives a group's codes
-// four to a 32-bit word, from `word` on, so that the same code serves vectors of any width.
+// A block is one or eight groups of 32 values. A value is scale * code + offset, and only some
+// formats have offsets. codes() gives a vector of a group's codes, from the one at `first` on, in
+// lanes of int16 or int32.
 
 // Highway includes this file once for each target.
 #if defined(WHERRY_KERNELS_BLOCK_FORMATS_INL_H) == defined(HWY_TARGET_TOGGLE)
@@ -17,12 +17,6 @@
 
 HWY_BEFORE_NAMESPACE();
 namespace wherry::kernels::HWY_NAMESPACE {
-
-inline constexpr int kGroupWords = kGroupValues / 4;
-using WordTag = hn::CappedTag<uint32_t, kGroupWords>;
-using Words = hn::Vec<WordTag>;
-inline constexpr WordTag kWords;
-inline constexpr int kWordLanes = hn::MaxLanes(kWords);
 
 namespace blocks {
 
@@ -44,51 +38,54 @@ HWY_INLINE float half(const uint8_t* at) {
 #endif
 }
 
-HWY_INLINE Words words(const uint8_t* at, int word) {
-#if HWY_TARGET == HWY_SCALAR
-  return hn::Set(kWords, read<uint32_t>(at + 4 * word));
-#else
-  return hn::BitCast(kWords, hn::LoadU(hn::Repartition<uint8_t, WordTag>(), at + 4 * word));
-#endif
+template <class Tag, class Byte>
+HWY_INLINE hn::Vec<Tag> bytes(Tag tag, const Byte* at) {
+  return hn::PromoteTo(tag, hn::LoadU(hn::Rebind<Byte, Tag>(), at));
 }
 
-// In each byte, the bits of `mask`.
-HWY_INLINE Words masked(Words v, uint32_t mask) {
-  return hn::And(v, hn::Set(kWords, mask * 0x01010101U));
+// The bits of `mask`, after a shift to the right, or to the left if `shift` is negative.
+template <class Tag>
+HWY_INLINE hn::Vec<Tag> field(Tag tag, hn::Vec<Tag> v, int shift, int mask) {
+  if (shift != 0) v = shift > 0 ? hn::ShiftRightSame(v, shift) : hn::ShiftLeftSame(v, -shift);
+  return hn::And(v, hn::Set(tag, mask));
 }
 
-// In each byte, the bits of `mask` moved from bit `from` to bit 4.
-HWY_INLINE Words high_bits(Words v, int from, uint32_t mask) {
-  return masked(from > 4 ? hn::ShiftRightSame(v, from - 4) : hn::ShiftLeftSame(v, 4 - from),
-                mask << 4);
+template <class Tag>
+HWY_INLINE hn::Vec<Tag> nibbles(Tag tag, const uint8_t* at, bool high) {
+  return high ? hn::ShiftRight<4>(bytes(tag, at)) : field(tag, bytes(tag, at), 0, 15);
 }
 
 // Sixteen bytes hold the first half of a group in their low nibbles, and the second in their high.
-HWY_INLINE Words split_nibbles(const uint8_t* at, int word) {
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
-  static_cast<void>(word);
-  const Words both = hn::BitCast(kWords, hn::LoadDup128(hn::Repartition<uint8_t, WordTag>(), at));
-  static constexpr uint32_t kShifts[] = {0, 0, 0, 0, 4, 4, 4, 4};
-  return masked(both >> hn::LoadU(kWords, kShifts), 15);
-#else
-  return masked(hn::ShiftRightSame(words(at, word % 4), word & 4), 15);
-#endif
+template <class Tag>
+HWY_INLINE hn::Vec<Tag> split_nibbles(Tag tag, const uint8_t* at, int first) {
+  if constexpr (hn::MaxLanes(Tag()) == kGroupValues) {
+    const auto both = hn::PromoteTo(tag, hn::LoadDup128(hn::Rebind<uint8_t, Tag>(), at));
+    return field(tag, both >> hn::IfThenZeroElse(hn::FirstN(tag, 16), hn::Set(tag, 4)), 0, 15);
+  } else {
+    return nibbles(tag, at + first % 16, first >= 16);
+  }
 }
 
-// Bit i of the 32 at `at` is the fifth of code i. The product spreads a nibble over four bytes.
-HWY_INLINE Words fifth_bits(const uint8_t* at, int word) {
-  static constexpr uint32_t kShifts[] = {0, 4, 8, 12, 16, 20, 24, 28};
-  const Words nibbles = hn::Set(kWords, read<uint32_t>(at)) >> hn::LoadU(kWords, kShifts + word);
-  return masked(hn::Mul(hn::And(nibbles, hn::Set(kWords, 15)), hn::Set(kWords, 0x02040810)), 16);
+// Bit i of the 32 at `at` is the fifth of code i.
+template <class Tag>
+HWY_INLINE auto fifth_bits(Tag tag, const uint8_t* at, int first) {
+  if constexpr (HWY_TARGET == HWY_SCALAR) {
+    return hn::TestBit(hn::Set(tag, at[first / 8]), hn::Set(tag, 1 << first % 8));
+  } else if constexpr (hn::MaxLanes(Tag()) < 8) {
+    const uint8_t bits[8] = {static_cast<uint8_t>(at[first / 8] >> first % 8)};
+    return hn::LoadMaskBits(tag, bits);
+  } else {
+    return hn::LoadMaskBits(tag, at + first / 8);
+  }
 }
 
-template <BlockType kType, int kZeroCode, int kPerGroup = 1>
+template <BlockType kType, bool kOffsets, int kPerGroup = 1>
 struct Format {
   static constexpr int64_t kBytes = rules::block_format(static_cast<int64_t>(kType)).bytes;
   static constexpr int64_t kValues = rules::block_format(static_cast<int64_t>(kType)).values;
   static constexpr int kGroups = kValues / kGroupValues;
-  static constexpr int kScalesPerGroup = kPerGroup;
-  static constexpr int kZero = kZeroCode;
+  static constexpr int kScaledValues = kGroupValues / kPerGroup;  // Those that share a scale.
+  static constexpr bool kHasOffsets = kOffsets;
 
   struct Scales {
     float scale[kGroups * kPerGroup];
@@ -96,46 +93,53 @@ struct Format {
   };
 };
 
-// Q4_0, Q4_1, Q5_0 and Q5_1: the scale, an offset if there is no zero, fifth bits, and nibbles.
+// Q4_0, Q4_1, Q5_0 and Q5_1: the scale, perhaps an offset, fifth bits, and nibbles. Without an
+// offset, the middle of the bits' range stands for zero.
 template <BlockType kType, int kBits, bool kOffset>
-struct Small : Format<kType, kOffset ? 0 : 1 << (kBits - 1)> {
+struct Small : Format<kType, kOffset> {
   static HWY_INLINE void read_scales(const uint8_t* block, float* scale, float* offset) {
     *scale = half(block);
     if constexpr (kOffset) *offset = half(block + 2);
   }
-  static HWY_INLINE Words codes(const uint8_t* block, int /*group*/, int word) {
-    const Words low = split_nibbles(block + Small::kBytes - 16, word);
-    return kBits == 4 ? low : hn::Or(low, fifth_bits(block + (kOffset ? 4 : 2), word));
+  template <class Tag>
+  static HWY_INLINE hn::Vec<Tag> codes(Tag tag, const uint8_t* block, int /*group*/, int first) {
+    const auto low = split_nibbles(tag, block + Small::kBytes - 16, first);
+    if constexpr (kBits == 4) return kOffset ? low : hn::Sub(low, hn::Set(tag, 8));
+    const auto fifth = fifth_bits(tag, block + (kOffset ? 4 : 2), first);
+    const auto sixteen = hn::Set(tag, 16);
+    return kOffset ? hn::Add(low, hn::IfThenElseZero(fifth, sixteen))
+                   : hn::Sub(low, hn::IfThenZeroElse(fifth, sixteen));
   }
 };
 
-struct Q8 : Format<BlockType::Q8_0, 128> {
+struct Q8 : Format<BlockType::Q8_0, false> {
   static HWY_INLINE void read_scales(const uint8_t* block, float* scale, float* /*offset*/) {
     *scale = half(block);
   }
-  static HWY_INLINE Words codes(const uint8_t* block, int /*group*/, int word) {
-    return hn::Xor(words(block + 2, word), hn::Set(kWords, 0x80808080U));
+  template <class Tag>
+  static HWY_INLINE hn::Vec<Tag> codes(Tag tag, const uint8_t* block, int /*group*/, int first) {
+    return bytes(tag, reinterpret_cast<const int8_t*>(block + 2 + first));
   }
 };
 
 template <int kCount, class Byte>
-HWY_INLINE void scale_bytes(const Byte* bytes, float factor, float* to) {
-  const hn::RebindToFloat<WordTag> floats;
-  const hn::RebindToSigned<WordTag> ints;
+HWY_INLINE void scale_bytes(const Byte* from, float factor, float* to) {
+  const hn::CappedTag<float, kCount> floats;
+  const hn::RebindToSigned<decltype(floats)> ints;
 #pragma GCC unroll 2
-  for (int i = 0; i < kCount; i += kWordLanes) {
-    const auto wide = hn::PromoteTo(ints, hn::LoadU(hn::Rebind<Byte, WordTag>(), bytes + i));
-    hn::StoreU(hn::Mul(hn::ConvertTo(floats, wide), hn::Set(floats, factor)), floats, to + i);
+  for (size_t i = 0; i < kCount; i += hn::Lanes(floats)) {
+    const auto wide = hn::ConvertTo(floats, bytes(ints, from + i));
+    hn::StoreU(hn::Mul(wide, hn::Set(floats, factor)), floats, to + i);
   }
 }
 
 // Q4_K and Q5_K: two factors, eight scales and eight minima of six bits, fifth bits, and nibbles.
 template <BlockType kType, int kBits>
-struct Large : Format<kType, 0> {
+struct Large : Format<kType, true> {
   static HWY_INLINE void read_scales(const uint8_t* block, float* scale, float* offset) {
     // The last four have their low bits in the third word, and their top two above the first four.
-    const auto unpacked = [](uint32_t first, uint32_t nibbles) {
-      const uint32_t last = (nibbles & 0x0f0f0f0fU) | (first >> 2 & 0x30303030U);
+    const auto unpacked = [](uint32_t first, uint32_t rest) {
+      const uint32_t last = (rest & 0x0f0f0f0fU) | (first >> 2 & 0x30303030U);
       return (first & 0x3f3f3f3fU) | uint64_t{last} << 32;
     };
     const auto third = read<uint32_t>(block + 12);
@@ -144,22 +148,24 @@ struct Large : Format<kType, 0> {
     scale_bytes<8>(reinterpret_cast<const uint8_t*>(&scales), half(block), scale);
     scale_bytes<8>(reinterpret_cast<const uint8_t*>(&minima), -half(block + 2), offset);
   }
-  static HWY_INLINE Words codes(const uint8_t* block, int group, int word) {
-    const Words pair = words(block + Large::kBytes - 128 + group / 2 * 32, word);
-    const Words low = masked(hn::ShiftRightSame(pair, group % 2 * 4), 15);
-    return kBits == 4 ? low : hn::Or(low, high_bits(words(block + 16, word), group, 1));
+  template <class Tag>
+  static HWY_INLINE hn::Vec<Tag> codes(Tag tag, const uint8_t* block, int group, int first) {
+    const auto low = nibbles(tag, block + Large::kBytes - 128 + group / 2 * 32 + first, group % 2);
+    if constexpr (kBits == 4) return low;
+    return hn::Or(low, field(tag, bytes(tag, block + 16 + first), group - 4, 16));
   }
 };
 
 // Nibbles, pairs of high bits, a signed scale for each half of a group, and their factor.
-struct Q6 : Format<BlockType::Q6_K, 32, 2> {
+struct Q6 : Format<BlockType::Q6_K, false, 2> {
   static HWY_INLINE void read_scales(const uint8_t* block, float* scale, float* /*offset*/) {
     scale_bytes<16>(reinterpret_cast<const int8_t*>(block + 192), half(block + 208), scale);
   }
-  static HWY_INLINE Words codes(const uint8_t* block, int group, int word) {
-    const Words pair = words(block + group / 4 * 64 + group % 2 * 32, word);
-    return hn::Or(masked(hn::ShiftRightSame(pair, (group & 2) * 2), 15),
-                  high_bits(words(block + 128 + group / 4 * 32, word), group % 4 * 2, 3));
+  template <class Tag>
+  static HWY_INLINE hn::Vec<Tag> codes(Tag tag, const uint8_t* block, int group, int first) {
+    const auto low = nibbles(tag, block + group / 4 * 64 + group % 2 * 32 + first, group & 2);
+    const auto high = bytes(tag, block + 128 + group / 4 * 32 + first);
+    return hn::Sub(hn::Or(low, field(tag, high, group % 4 * 2 - 4, 48)), hn::Set(tag, 32));
   }
 };
 

@@ -1,4 +1,4 @@
-// Vectors of 32-bit cells: their transposition, and products of the pairs of int16 that they hold.
+// Vectors of 32-bit cells: how many make a panel, and their transposition.
 
 // Highway includes this file once for each target.
 #if defined(WHERRY_KERNELS_CELLS_INL_H) == defined(HWY_TARGET_TOGGLE)
@@ -60,40 +60,6 @@ inline void transpose_rows(const std::byte* rows, int64_t row_bytes, int64_t cel
     }
   }
 }
-
-// Rounds low * inverse and high * inverse, which must fit in int16, and joins them in cells.
-template <class Tag>
-HWY_INLINE auto integer_pairs(Tag tag, hn::Vec<Tag> low, hn::Vec<Tag> high, hn::Vec<Tag> inverse) {
-  const hn::RebindToUnsigned<Tag> words;
-  const auto rounder = hn::Set(tag, detail::kRounder);
-  const auto first = hn::BitCast(words, hn::MulAdd(low, inverse, rounder));
-  const auto second = hn::BitCast(words, hn::MulAdd(high, inverse, rounder));
-  return hn::Or(hn::And(first, hn::Set(words, 0xffff)), hn::ShiftLeft<16>(second));
-}
-
-// For each cell, a sum of products of pairs. `Tag` is of int32.
-template <class Tag>
-struct PairSums {
-  using Ints = hn::Vec<Tag>;
-
-  static HWY_INLINE PairSums zero() { return {hn::Zero(Tag()), hn::Zero(Tag())}; }
-
-  HWY_INLINE void add(Ints a, Ints b) {
-#if HWY_TARGET == HWY_SCALAR
-    first.raw +=
-        static_cast<int16_t>(a.raw) * static_cast<int16_t>(b.raw) + (a.raw >> 16) * (b.raw >> 16);
-#else
-    const hn::Repartition<int16_t, Tag> halves;
-    first = hn::ReorderWidenMulAccumulate(Tag(), hn::BitCast(halves, a), hn::BitCast(halves, b),
-                                          first, second);
-#endif
-  }
-
-  HWY_INLINE Ints total() const { return hn::RearrangeToOddPlusEven(first, second); }
-
-  Ints first;
-  Ints second;  // Only NEON uses it.
-};
 
 }  // namespace wherry::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -8,7 +8,7 @@
 #include <cstdlib>
 #include <string_view>
 
-#include "kernels/support/isa.h"
+#include "kernels/support/isa_limit.h"
 
 namespace wherry::kernels {
 
@@ -29,7 +29,7 @@ Choice choice() noexcept {
 
 bool has_pair_instruction() {
 #if defined(__x86_64__)
-  return isa() == Isa::Avx512 && __builtin_cpu_supports("avx512bf16");
+  return isa() == Isa::Avx512 && isa_limit().dot_products && __builtin_cpu_supports("avx512bf16");
 #else
   return false;
 #endif
@@ -38,6 +38,7 @@ bool has_pair_instruction() {
 bool has_vnni() {
 #if defined(__x86_64__)
   static const bool kHas = [] {
+    if (!isa_limit().dot_products) return false;
     if (isa() == Isa::Avx512) return __builtin_cpu_supports("avx512vnni") != 0;
     // Compilers learned the name of AVX-VNNI late. It is bit 4 of eax, in sub-leaf 1 of leaf 7.
     unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;

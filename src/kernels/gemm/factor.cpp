@@ -3,6 +3,8 @@
 
 #include <algorithm>
 
+#include "kernels/support/parallel.h"
+
 #include "kernels/support/isa.h"
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/gemm/factor.cpp"
@@ -18,24 +20,19 @@ template <class Format>
 struct Unpack {
   static HWY_INLINE void group(const uint8_t* block, const typename Format::Scales& scales,
                                int index, float* to) {
-    HWY_ALIGN uint32_t codes[kGroupWords];
-    for (int word = 0; word < kGroupWords; word += kWordLanes) {
-      hn::StoreU(Format::codes(block, index, word), kWords, codes + word);
-    }
-    const auto* bytes = reinterpret_cast<const uint8_t*>(codes);
 #pragma GCC unroll 4
     for (int i = 0; i < kGroupValues; i += kLanes) {
-      const float scale =
-          scales.scale[(index * kGroupValues + i) * Format::kScalesPerGroup / kGroupValues];
-      const float offset = Format::kZero == 0 ? scales.offset[index] : -Format::kZero * scale;
-      const auto wide = hn::PromoteTo(kInts, hn::LoadU(hn::Rebind<uint8_t, FloatTag>(), bytes + i));
-      store(hn::MulAdd(hn::ConvertTo(kFloats, wide), splat(scale), splat(offset)), to + i);
+      const Floats codes = hn::ConvertTo(kFloats, Format::codes(kInts, block, index, i));
+      const Floats scale = splat(scales.scale[(index * kGroupValues + i) / Format::kScaledValues]);
+      store(Format::kHasOffsets ? hn::MulAdd(codes, scale, splat(scales.offset[index]))
+                                : hn::Mul(codes, scale),
+            to + i);
     }
   }
 
   static void run(const Factor& x, int64_t rows, int64_t columns, float* to, int64_t row_step) {
     // Rows are far apart if they are short, which defeats the hardware's prefetcher.
-    const int64_t ahead = (columns < 256 ? 12 : 2) * x.row_step / Format::kValues * Format::kBytes;
+    const int64_t ahead = (columns < 256 ? 12 : 6) * x.row_step / Format::kValues * Format::kBytes;
     for (int64_t row = 0; row < rows; ++row) {
       const int64_t first = x.first + row * x.row_step;
       const auto* block =
@@ -70,6 +67,19 @@ namespace wherry::kernels {
 
 void unpack_rows(const Factor& x, int64_t rows, int64_t columns, float* to, int64_t row_step) {
   WHERRY_SIMD(unpack_blocks)(x, rows, columns, to, row_step);
+}
+
+Runs runs_of(Factor x, int64_t rows, int64_t columns) {
+  if (x.column_step != 1) {
+    x = transposed(x);
+    std::swap(rows, columns);
+  }
+  if (!x.is_quantized()) {
+    return {x.data, x.row_step * itemsize(x.dtype), columns * itemsize(x.dtype), rows};
+  }
+  const rules::BlockFormat& block = rules::block_format(static_cast<int64_t>(x.blocks));
+  return {x.data + x.first / block.values * block.bytes, x.row_step / block.values * block.bytes,
+          ceil_div(x.first % block.values + columns, block.values) * block.bytes, rows};
 }
 
 void read_row(const Factor& x, int64_t count, void* to, DType dtype) {

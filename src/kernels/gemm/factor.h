@@ -63,6 +63,17 @@ inline Factor quantized_rows(const View& blocks, int64_t type) {
   return x;
 }
 
+// The memory of a matrix, as runs of bytes.
+struct Runs {
+  const std::byte* data = nullptr;
+  int64_t step = 0;
+  int64_t bytes = 0;
+  int64_t count = 0;
+};
+
+// One of x's steps must be 1.
+Runs runs_of(Factor x, int64_t rows, int64_t columns);
+
 // Rows of a quantized matrix whose columns have step 1.
 void unpack_rows(const Factor& x, int64_t rows, int64_t columns, float* to, int64_t row_step);
 

@@ -12,10 +12,7 @@
 namespace wherry::kernels {
 namespace {
 
-enum class Route : uint8_t { Exact, Streamed, BlockDots, Blocked, Integer };
-
-// A deeper second term gains nothing from sharing a pass, and would need more scratch.
-constexpr int64_t kMostThinDepth = 128;
+enum class Route : uint8_t { Exact, Streamed, BlockDots, Narrow, Blocked, Integer };
 
 // Gives out's columns step 1, and a dimension of size 1 the step that suits the routes.
 Product normalized(Product product) {
@@ -34,6 +31,7 @@ Route route_of(const Product& product) {
   if (working_type(product.a.dtype) != DType::Float32) return Route::Exact;
   if (suits_block_dots(product)) return Route::BlockDots;
   if (suits_streaming(product)) return Route::Streamed;
+  if (suits_narrow(product)) return Route::Narrow;
   return suits_integers(product) ? Route::Integer : Route::Blocked;
 }
 
@@ -109,6 +107,40 @@ int64_t share_scratch(const Product& product, const Share& share, int threads) {
   return bytes;
 }
 
+int64_t route_scratch(int threads, const Product& product) {
+  const Route route = route_of(product);
+  if (route == Route::Integer) return integer_scratch(product, threads);
+  if (route == Route::BlockDots) return block_dots_scratch(product);
+  if (route != Route::Blocked) return 0;
+  const Share share = share_of(product, Route::Blocked, threads);
+  return share.parts * share_scratch(product, share, threads);
+}
+
+void run_route(int threads, const Product& product, std::byte* scratch) {
+  const Route route = route_of(product);
+  if (route == Route::Integer) return integer_product(product, threads, scratch);
+  if (route == Route::Narrow) return narrow_product(product, parts_worth(product, threads));
+  if (route == Route::Streamed || route == Route::BlockDots)
+    return stream(product, route, threads, scratch);
+  const Share share = share_of(product, route, threads);
+  const int64_t across = ceil_div(product.columns, share.columns);
+  const auto share_at = [&](int64_t index) {
+    const int64_t i = index / across * share.rows;
+    const int64_t j = index % across * share.columns;
+    return product.part(i, std::min(share.rows, product.rows - i), j,
+                        std::min(share.columns, product.columns - j));
+  };
+  if (route == Route::Exact) {
+    return run_parts(share.parts, [&](int part) { exact_product(share_at(part)); });
+  }
+  const int64_t bytes = share.parts == 1 ? 0 : share_scratch(product, share, threads);
+  const int64_t pieces = share.parts * blocked_pieces(share_at(0), threads);
+  claim_items(share.parts, pieces, [&](int part, int64_t piece) {
+    blocked_product(share_at(piece % share.parts), threads, piece / share.parts,
+                    scratch + part * bytes);
+  });
+}
+
 }  // namespace
 
 Product Product::part(int64_t row, int64_t row_count, int64_t column, int64_t column_count) const {
@@ -151,52 +183,19 @@ Product Product::transposed() const {
   return flipped;
 }
 
-bool runs_in_integers(const Product& product) {
-  return route_of(normalized(product)) == Route::Integer;
-}
-
 int64_t native_gemm_scratch(int threads, const Product& given) {
   const Product product = normalized(given);
-  if (runs_apart(product)) {
-    return std::max(native_gemm_scratch(threads, main_term(product)),
-                    native_gemm_scratch(threads, product.thin_product()));
-  }
-  const Route route = route_of(product);
-  if (route == Route::Integer) return integer_scratch(product, threads);
-  if (route == Route::BlockDots) return block_dots_scratch(product);
-  if (route != Route::Blocked) return 0;
-  const Share share = share_of(product, Route::Blocked, threads);
-  return share.parts * share_scratch(product, share, threads);
+  if (!runs_apart(product)) return route_scratch(threads, product);
+  return std::max(route_scratch(threads, main_term(product)),
+                  route_scratch(threads, normalized(product.thin_product())));
 }
 
 void native_gemm(int threads, const Product& given, std::byte* scratch) {
   if (given.rows == 0 || given.columns == 0) return;
   const Product product = normalized(given);
-  if (runs_apart(product)) {
-    native_gemm(threads, main_term(product), scratch);
-    return native_gemm(threads, product.thin_product(), scratch);
-  }
-  const Route route = route_of(product);
-  if (route == Route::Integer) return integer_product(product, threads, scratch);
-  if (route == Route::Streamed || route == Route::BlockDots)
-    return stream(product, route, threads, scratch);
-  const Share share = share_of(product, route, threads);
-  const int64_t across = ceil_div(product.columns, share.columns);
-  const auto share_at = [&](int64_t index) {
-    const int64_t i = index / across * share.rows;
-    const int64_t j = index % across * share.columns;
-    return product.part(i, std::min(share.rows, product.rows - i), j,
-                        std::min(share.columns, product.columns - j));
-  };
-  if (route == Route::Exact) {
-    return run_parts(share.parts, [&](int part) { exact_product(share_at(part)); });
-  }
-  const int64_t bytes = share.parts == 1 ? 0 : share_scratch(product, share, threads);
-  const int64_t pieces = share.parts * blocked_pieces(share_at(0), threads);
-  claim_items(share.parts, pieces, [&](int part, int64_t piece) {
-    blocked_product(share_at(piece % share.parts), threads, piece / share.parts,
-                    scratch + part * bytes);
-  });
+  if (!runs_apart(product)) return run_route(threads, product, scratch);
+  run_route(threads, main_term(product), scratch);
+  run_route(threads, normalized(product.thin_product()), scratch);
 }
 
 int64_t gemm_scratch(const Context& ctx, const Product& product) {

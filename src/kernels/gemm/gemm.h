@@ -8,6 +8,9 @@
 
 namespace wherry::kernels {
 
+// A deeper thin term gains nothing from sharing a pass, and would need more scratch.
+inline constexpr int64_t kMostThinDepth = 128;
+
 // A second product of little depth, such as LoRA's, which is added in the same pass.
 struct ThinTerm {
   int64_t depth;
@@ -42,8 +45,8 @@ struct Product {
 // Multiply-adds that are worth a thread.
 inline constexpr int64_t kProductGrain = int64_t{1} << 19;
 
-// Whether the product runs in 16-bit integers, given its precision and its sizes.
-bool runs_in_integers(const Product& product);
+// Whether a product of these sizes is quicker in 16-bit integers, with their packing.
+bool repays_integers(int64_t rows, int64_t columns, int64_t depth, bool a_is_packed);
 
 // These take the threads and the scratch from the context, and may use oneDNN.
 int64_t gemm_scratch(const Context& ctx, const Product& product);

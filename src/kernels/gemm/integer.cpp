@@ -1,8 +1,10 @@
-// A product in 16-bit integers. All threads pack a slab of a together. Then each packs groups of
-// b's columns for its own second-level cache, and passes the slab's strips over them.
+// A product in 16-bit integers. All threads pack a slab of a together. Then each takes a group of
+// b's columns at a time, packs it, and passes the slab's strips over it. Groups are narrow, so that
+// a thread can fetch the next from memory while it multiplies, and so that many threads have work.
 #include "kernels/gemm/integer.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "kernels/gemm/blocking.h"
 #include "kernels/gemm/routes.h"
@@ -12,7 +14,8 @@
 namespace wherry::kernels {
 namespace {
 
-constexpr int64_t kMostColumns = 512;
+// Of a group. Rows of a come from the last-level cache once for each, which they have time for.
+constexpr int64_t kColumns = kWidestPanel;
 constexpr int64_t kLeastDepth = 32;
 constexpr int64_t kLeastWork = int64_t{1} << 20;
 // Rows that a thread takes at a time, and the fewest that repay packing another thread's columns.
@@ -32,11 +35,10 @@ struct Blocking {
   int64_t thin_cells;
   int64_t own_cells;  // Of a row of the slab, unless a is packed already.
   int64_t rows;
-  int64_t columns;  // Of a group.
   int64_t groups;
 
-  int64_t panel_cells() const { return integer_cells(depth) * columns; }
-  int64_t part_cells() const { return panel_cells() + (thin_cells + 1) * columns; }
+  int64_t panel_cells() const { return integer_cells(depth) * kColumns; }
+  int64_t part_cells() const { return panel_cells() + (thin_cells + 1) * kColumns; }
   int64_t slab_bytes() const { return Scratch::bytes_of<float>(rows * (own_cells + thin_cells)); }
   int64_t counter_bytes() const { return Scratch::bytes_of<int64_t>(groups); }
 };
@@ -50,14 +52,26 @@ Blocking::Blocking(const Product& product, int threads)
                     kStripRows);
   parts = static_cast<int>(
       std::clamp<int64_t>(rows * product.columns * depth / (2 * kProductGrain), 1, threads));
-  const int64_t unit = std::max(kPackedAcross, panel_width());
-  const int64_t fitting = panel_budget(threads) / (integer_cells(depth) * kCellBytes);
-  const int64_t widest = std::clamp(fitting / unit * unit, unit, kMostColumns);
-  // Threads that share a group each pack it, so there are about as many groups as threads at least.
-  const int64_t wanted = round_up(ceil_div(product.columns, widest), parts);
-  columns = round_up(ceil_div(product.columns, wanted), unit);
-  groups = ceil_div(product.columns, columns);
+  groups = ceil_div(product.columns, kColumns);
 }
+
+// Brings some memory into the cache, a little at each of so many turns.
+class Lookahead {
+ public:
+  Lookahead(const Runs& runs, int64_t turns) : left_(runs), each_(ceil_div(runs.count, turns)) {}
+
+  void advance() {
+    for (int64_t i = 0; i < each_ && left_.count > 0; ++i, --left_.count) {
+      const std::byte* run = std::exchange(left_.data, left_.data + left_.step);
+      for (int64_t at = 0; at < left_.bytes; at += 64) __builtin_prefetch(run + at, 0, 2);
+      __builtin_prefetch(run + left_.bytes - 1, 0, 2);
+    }
+  }
+
+ private:
+  Runs left_;
+  int64_t each_;
+};
 
 // One thread's packed group of columns.
 class Group {
@@ -66,19 +80,21 @@ class Group {
       : part_(part),
         panels_(memory),
         thin_panels_(panels_ + sizes.panel_cells()),
-        bias_(thin_panels_ + sizes.thin_cells * sizes.columns),
+        bias_(thin_panels_ + sizes.thin_cells * kColumns),
         finite_(pack_integer_panels(part.b, part.depth, part.columns, panels_)) {
     if (part.thin) {
       finite_ &= pack_integer_panels(part.thin->b, part.thin->depth, part.columns, thin_panels_);
     }
     if (part.bias) {
-      std::fill(bias_ + part.columns, bias_ + sizes.columns, 0.F);
+      std::fill(bias_ + part.columns, bias_ + kColumns, 0.F);
       convert(*part.bias, row_major(bias_, 0), 1, part.columns);
     }
   }
 
-  void multiply(const Plane& a, const Plane& thin_a, int64_t begin, int64_t end) const {
+  void multiply(const Plane& a, const Plane& thin_a, int64_t begin, int64_t end,
+                Lookahead& lookahead) const {
     for (int64_t i = begin; i < end; i += kStripRows) {
+      lookahead.advance();
       const int64_t rows = std::min(kStripRows, end - i);
       IntegerStrip strip{.rows = rows,
                          .columns = part_.columns,
@@ -135,15 +151,21 @@ void multiply_slab(Product slab, const Blocking& sizes, std::byte* scratch) {
       {reinterpret_cast<int64_t*>(scratch + sizes.slab_bytes()), static_cast<size_t>(sizes.groups)},
       slab.rows, sizes.parts);
   auto* memory = reinterpret_cast<float*>(scratch + sizes.slab_bytes() + sizes.counter_bytes());
+  const auto group_at = [&](int64_t index) {
+    const int64_t j = index * kColumns;
+    return slab.part(0, slab.rows, j, std::min(kColumns, slab.columns - j));
+  };
   run_parts(sizes.parts, [&](int part) {
-    for (int64_t index = shared.first_group(part); index >= 0;
-         index = shared.next_group(kHelpedRows)) {
-      const int64_t j = index * sizes.columns;
-      const Group group(slab.part(0, slab.rows, j, std::min(sizes.columns, slab.columns - j)),
-                        sizes, memory + part * sizes.part_cells());
+    for (int64_t index = shared.first_group(part); index >= 0;) {
+      const Group group(group_at(index), sizes, memory + part * sizes.part_cells());
+      const int64_t next = shared.new_group();
+      Runs upcoming;
+      if (next >= 0) upcoming = runs_of(group_at(next).b, slab.depth, group_at(next).columns);
+      Lookahead lookahead(upcoming, ceil_div(slab.rows, kStripRows));
       for (int64_t i = 0; (i = shared.claim(index, kClaimedRows)) < slab.rows;) {
-        group.multiply(a, thin_a, i, std::min(i + kClaimedRows, slab.rows));
+        group.multiply(a, thin_a, i, std::min(i + kClaimedRows, slab.rows), lookahead);
       }
+      index = next >= 0 && shared.has_rows(next) ? next : shared.next_group(kHelpedRows);
     }
   });
 }
@@ -152,14 +174,16 @@ bool has_runs(const Plane& x) { return x.row_step == 1 || x.column_step == 1; }
 
 }  // namespace
 
-bool suits_integers(const Product& p) {
-  if (p.precision == Precision::Highest || p.a.dtype != DType::Float32 ||
-      p.out.dtype != DType::Float32 || !has_runs(p.b) || p.depth < kLeastDepth ||
-      p.work() < kLeastWork || (p.thin && !has_runs(p.thin->b))) {
-    return false;
-  }
+bool repays_integers(int64_t rows, int64_t columns, int64_t depth, bool a_is_packed) {
   // Packing a value of a costs what 24 columns gain, and one of b what 12 rows do.
-  return (p.packed_a ? 0 : 24 * p.rows) + 12 * p.columns < p.rows * p.columns;
+  return depth >= kLeastDepth && rows * columns * depth >= kLeastWork &&
+         (a_is_packed ? 0 : 24 * rows) + 12 * columns < rows * columns;
+}
+
+bool suits_integers(const Product& p) {
+  return p.precision != Precision::Highest && p.a.dtype == DType::Float32 &&
+         p.out.dtype == DType::Float32 && has_runs(p.b) && (!p.thin || has_runs(p.thin->b)) &&
+         repays_integers(p.rows, p.columns, p.depth, p.packed_a.has_value());
 }
 
 int64_t integer_scratch(const Product& product, int threads) {

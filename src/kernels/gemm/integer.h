@@ -3,7 +3,7 @@
 // Each block of up to 256 values along the depth is scaled so that its L2 norm is at most 46,000
 // and no value passes 32,767. Rounding adds at most 8 to that norm, so by Cauchy-Schwarz no partial
 // sum of two blocks' products reaches 2^31. A block is packed as a cell with its scale, and then
-// cells with pairs of its values. Which values are paired depends on the width of the vectors.
+// cells with pairs of neighbouring values.
 #pragma once
 
 #include <array>

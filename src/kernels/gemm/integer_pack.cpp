@@ -17,6 +17,8 @@ namespace wherry::kernels::HWY_NAMESPACE {
 namespace {
 
 constexpr int64_t kBlockCells = integer_cells(kIntegerBlock);
+// Runs this short are packed side by side, since each would wait for its own scale.
+constexpr int64_t kShortRun = 64;
 constexpr int kAcrossVectors = kPackedAcross / kLanes;
 
 // What a block's scale depends on.
@@ -43,8 +45,30 @@ struct Sizes {
   Floats greatest;
 };
 
+// Rounds low * inverse and high * inverse, which must fit in int16, and joins them in cells.
 HWY_INLINE void store_pairs(Floats low, Floats high, Floats inverse, float* to) {
-  store(hn::BitCast(kFloats, integer_pairs(kFloats, low, high, inverse)), to);
+  const hn::RebindToUnsigned<FloatTag> words;
+  const auto first = hn::BitCast(words, hn::MulAdd(low, inverse, splat(detail::kRounder)));
+  const auto second = hn::BitCast(words, hn::MulAdd(high, inverse, splat(detail::kRounder)));
+  const auto cells = hn::Or(hn::And(first, hn::Set(words, 0xffff)), hn::ShiftLeft<16>(second));
+  store(hn::BitCast(kFloats, cells), to);
+}
+
+// The first and the second values of a vector of pairs.
+HWY_INLINE void load_pairs(const float* values, Floats& low, Floats& high) {
+  hn::LoadInterleaved2(kFloats, values, low, high);
+}
+
+HWY_INLINE void load_pairs(const BFloat16* values, Floats& low, Floats& high) {
+#if HWY_TARGET == HWY_SCALAR
+  low = load(values);
+  high = load(values + 1);
+#else
+  const auto cells =
+      hn::BitCast(kInts, hn::LoadU(hn::Repartition<uint16_t, FloatTag>(), &values->bits));
+  low = hn::BitCast(kFloats, hn::ShiftLeft<16>(cells));
+  high = hn::BitCast(kFloats, hn::And(cells, hn::Set(kInts, ~0xffff)));
+#endif
 }
 
 // `count` is a multiple of kIntegerPadding. The run that lies `ahead` is fetched meanwhile.
@@ -57,8 +81,16 @@ bool pack_run(const T* values, int64_t count, int64_t ahead, float* to) {
     Sizes low = Sizes::zero();
     Sizes high = low;
     for (int64_t k = first; k < std::min(count, first + kIntegerBlock); k += 2 * kLanes) {
-      low.add(load(values + k));
-      high.add(load(values + k + kLanes));
+      __builtin_prefetch(values + ahead + k, 0, 2);
+      if constexpr (std::is_same_v<T, float>) {
+        low.add(load(values + k));
+        high.add(load(values + k + kLanes));
+      } else {
+        Floats even, odd;
+        load_pairs(values + k, even, odd);
+        low.add(even);
+        high.add(odd);
+      }
     }
     low.squares = hn::SumOfLanes(kFloats, hn::Add(low.squares, high.squares));
     low.greatest = hn::MaxOfLanes(kFloats, hn::Max(low.greatest, high.greatest));
@@ -73,8 +105,10 @@ bool pack_run(const T* values, int64_t count, int64_t ahead, float* to) {
     const int64_t end = std::min(count, first + kIntegerBlock);
 #pragma GCC unroll 2
     for (int64_t k = first; k < end; k += 2 * kLanes, cells += kLanes) {
-      __builtin_prefetch(values + ahead + k, 0, 2);
-      store_pairs(load(values + k), load(values + k + kLanes), inverse, cells);
+      __builtin_prefetch(values + ahead + k + kLanes, 0, 2);
+      Floats low, high;
+      load_pairs(values + k, low, high);
+      store_pairs(low, high, inverse, cells);
     }
   }
   return finite;
@@ -84,10 +118,10 @@ bool pack_run(const T* values, int64_t count, int64_t ahead, float* to) {
 bool pack_row(const Factor& x, int64_t depth, float* to) {
   if (x.column_step == 1 && depth % kIntegerPadding == 0) {
     if (x.dtype == DType::Float32) {
-      return pack_run(reinterpret_cast<const float*>(x.data), depth, 2 * x.row_step, to);
+      return pack_run(reinterpret_cast<const float*>(x.data), depth, 3 * x.row_step, to);
     }
     if (x.dtype == DType::BFloat16) {
-      return pack_run(reinterpret_cast<const BFloat16*>(x.data), depth, 3 * x.row_step, to);
+      return pack_run(reinterpret_cast<const BFloat16*>(x.data), depth, 6 * x.row_step, to);
     }
   }
   HWY_ALIGN float values[kMostIntegerDepth + kIntegerPadding];
@@ -125,12 +159,10 @@ class Across {
   void write(int vector, float* to, int64_t step) const {
     const Floats inverse = hn::Div(splat(1), scales_[vector]);
     store(scales_[vector], to);
-    for (int64_t first = 0; first < depth_; first += 2 * kLanes) {
-      const float* low = values_ + first * kPackedAcross + vector * kLanes;
-#pragma GCC unroll 8
-      for (int64_t k = 0; k < kLanes; ++k, low += kPackedAcross) {
-        store_pairs(load(low), load(low + kLanes * kPackedAcross), inverse, to += step);
-      }
+    const float* low = values_ + vector * kLanes;
+#pragma GCC unroll 4
+    for (int64_t pair = 0; pair < pairs(); ++pair, low += 2 * kPackedAcross) {
+      store_pairs(load(low), load(low + kPackedAcross), inverse, to += step);
     }
   }
 
@@ -162,7 +194,7 @@ class Across {
   HWY_ALIGN float values_[kIntegerBlock * kPackedAcross];
 };
 
-// For a left factor whose columns are runs in memory: `a` is its transpose, [depth, rows].
+// `a` is the left factor's transpose, [depth, rows].
 void pack_rows_across(const Plane& a, int64_t depth, int64_t rows, float* to, int64_t row_step) {
   HWY_ALIGN float cells[kBlockCells][kLanes];
   HWY_ALIGN float spare[kLanes][kLanes];
@@ -233,7 +265,7 @@ bool pack_panels_along(const Factor& b, int64_t depth, int64_t columns, float* t
 
 void pack_left_integers(const Plane& a, int64_t rows, int64_t depth, const Plane& to) {
   auto* cells = reinterpret_cast<float*>(to.data);
-  if (a.row_step == 1 && a.column_step != 1) {
+  if ((a.row_step == 1 && a.column_step != 1) || depth <= kShortRun) {
     return pack_rows_across(transposed(a), depth, rows, cells, to.row_step);
   }
   for (int64_t i = 0; i < rows; ++i) {
@@ -245,7 +277,9 @@ void pack_left_integers(const Plane& a, int64_t rows, int64_t depth, const Plane
 }
 
 bool pack_right_integers(const Factor& b, int64_t depth, int64_t columns, float* to) {
-  if (b.row_step == 1) return pack_panels_along(transposed(b), depth, columns, to);
+  if (b.row_step == 1 && (depth > kShortRun || b.is_quantized())) {
+    return pack_panels_along(transposed(b), depth, columns, to);
+  }
   return pack_panels_across(b, depth, columns, to);
 }
 

@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <utility>
 
 #include "kernels/gemm/blocking.h"
 #include "kernels/gemm/choice.h"
@@ -19,143 +18,217 @@ HWY_BEFORE_NAMESPACE();
 namespace wherry::kernels::HWY_NAMESPACE {
 namespace {
 
-using Ints = hn::Vec<IntTag>;
-
 constexpr bool kIsX86 = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2;
 constexpr int kUnrolled = 4;
-// The zeros that fill up a block are multiplied only as far as values are paired with them.
-constexpr int64_t kDepthUnit = 2 * std::max<int64_t>(kLanes, kUnrolled);
+// Pairs of the next strip's rows that a tile fetches. A group of columns has tiles enough for all.
+constexpr int kFetchedPairs = kPanel == kWidestPanel ? kStripRows / 2 : 1;
+
+// A tile of float32. A step of zero repeats one row.
+struct Rows {
+  const float* data;
+  int64_t step;
+};
+
+// A Sum holds, for each cell, a sum of products of pairs.
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+// Highway 1.0 has no VNNI, and GCC spills the sums unless the order of the instructions is fixed,
+// factors are held to the end of their step, and cells are typed as floats.
+using Sum = Floats;
+
+HWY_INLINE Sum zero_sum() { return splat(0); }
+HWY_INLINE Floats total_of(Sum sum) { return hn::ConvertTo(kFloats, hn::BitCast(kInts, sum)); }
+HWY_INLINE void hold(Floats factor) { asm volatile("" : : "v"(factor.raw)); }
+
+template <bool kVnni, int kWidth>
+HWY_INLINE void add_products(Floats a, const Floats* b, Sum* sums) {
+#pragma GCC unroll 4
+  for (int v = 0; v < kWidth; ++v) {
+    Floats first, second;
+    if constexpr (kVnni && HWY_TARGET == HWY_AVX3) {
+      asm volatile("vpdpwssd %2, %1, %0" : "+v"(sums[v].raw) : "v"(a.raw), "v"(b[v].raw));
+    } else if constexpr (kVnni) {
+      asm volatile("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sums[v].raw) : "x"(a.raw), "x"(b[v].raw));
+    } else if constexpr (kWidth == 1) {
+      asm volatile("vpmaddwd %2, %1, %0" : "=v"(first.raw) : "v"(a.raw), "v"(b[v].raw));
+      asm volatile("vpaddd %1, %0, %0" : "+v"(sums[v].raw) : "v"(first.raw));
+    } else if (v % 2 == 0) {
+      // With both products ahead of both sums, fewer sums take the multipliers' ports.
+      asm volatile("vpmaddwd %2, %1, %0" : "=v"(first.raw) : "v"(a.raw), "v"(b[v].raw));
+      asm volatile("vpmaddwd %2, %1, %0" : "=v"(second.raw) : "v"(a.raw), "v"(b[v + 1].raw));
+      asm volatile("vpaddd %1, %0, %0" : "+v"(sums[v].raw) : "v"(first.raw));
+      asm volatile("vpaddd %1, %0, %0" : "+v"(sums[v + 1].raw) : "v"(second.raw));
+    }
+  }
+  if constexpr (kVnni) hold(a);
+}
+#else
+struct Sum {
+  hn::Vec<IntTag> first;
+  hn::Vec<IntTag> second;
+};
+
+HWY_INLINE Sum zero_sum() { return {hn::Zero(kInts), hn::Zero(kInts)}; }
+HWY_INLINE Floats total_of(const Sum& sum) {
+  return hn::ConvertTo(kFloats, hn::RearrangeToOddPlusEven(sum.first, sum.second));
+}
+HWY_INLINE void hold(Floats /*factor*/) {}
+
+template <bool kVnni, int kWidth>
+HWY_INLINE void add_products(Floats a, const Floats* b, Sum* sums) {
+#pragma GCC unroll 4
+  for (int v = 0; v < kWidth; ++v) {
+    auto& [first, second] = sums[v];
+#if HWY_TARGET == HWY_SCALAR
+    const int32_t left = hn::BitCast(kInts, a).raw;
+    const int32_t right = hn::BitCast(kInts, b[v]).raw;
+    first.raw +=
+        static_cast<int16_t>(left) * static_cast<int16_t>(right) + (left >> 16) * (right >> 16);
+#else
+    const hn::Repartition<int16_t, IntTag> halves;
+    first = hn::ReorderWidenMulAccumulate(kInts, hn::BitCast(halves, a), hn::BitCast(halves, b[v]),
+                                          first, second);
+#endif
+  }
+}
+#endif
 
 template <bool kVnni, int kRows, int kWidth>
 class Sums {
  public:
   HWY_INLINE Sums() {
 #pragma GCC unroll 24
-    for (int i = 0; i < kRows * kWidth; ++i)
-      sums_[i / kWidth][i % kWidth] = PairSums<IntTag>::zero();
+    for (int i = 0; i < kRows * kWidth; ++i) sums_[i / kWidth][i % kWidth] = zero_sum();
   }
 
-  HWY_INLINE void add_step(const float* a, int64_t row_step, const float* b) {
-    Ints right[kWidth];
+  HWY_INLINE void add_step(const std::byte* a, int64_t row_bytes, const float* b) {
+    Floats right[kWidth];
 #pragma GCC unroll 4
-    for (int v = 0; v < kWidth; ++v) right[v] = hn::BitCast(kInts, load(b + v * kLanes));
+    for (int v = 0; v < kWidth; ++v) right[v] = load(b + v * kLanes);
 #pragma GCC unroll 6
     for (int row = 0; row < kRows; ++row) {
-      int32_t cell = 0;
-      std::memcpy(&cell, a + row * row_step, sizeof(cell));
-      const Ints left = hn::Set(kInts, cell);
-#pragma GCC unroll 2
-      for (int v = 0; v + 1 < kWidth; v += 2) add_two(left, right + v, sums_[row] + v);
-      if constexpr (kWidth == 1) sums_[row][0].add(left, right[0]);
+      float cell = 0;
+      std::memcpy(&cell, a + row * row_bytes, sizeof(cell));
+      add_products<kVnni, kWidth>(splat(cell), right, sums_[row]);
     }
 #pragma GCC unroll 4
     for (int v = 0; v < kWidth; ++v) hold(right[v]);
   }
 
-  // `a` and `b` are at the blocks' scales.
-  HWY_INLINE void add_scaled(const float* a, int64_t row_step, const float* b,
-                             float* totals) const {
+  // to = the scaled sums + first + second. `a` and `b` are at the blocks' scales.
+  HWY_INLINE void add_scaled(const float* a, int64_t row_step, const float* b, Rows first,
+                             Rows second, float* to, int64_t to_step) const {
+    Floats right[kWidth];
+#pragma GCC unroll 4
+    for (int v = 0; v < kWidth; ++v) right[v] = load(b + v * kLanes);
 #pragma GCC unroll 6
     for (int row = 0; row < kRows; ++row) {
       const Floats left = splat(a[row * row_step]);
 #pragma GCC unroll 4
-      for (int v = 0; v < kWidth; ++v, totals += kLanes) {
+      for (int v = 0; v < kWidth; ++v) {
         // One scale at a time: their product may be too small for float32 where the result is not.
-        const Floats sum =
-            hn::Mul(hn::ConvertTo(kFloats, sums_[row][v].total()), load(b + v * kLanes));
-        store(hn::MulAdd(sum, left, load(totals)), totals);
+        const Floats sum = hn::Mul(total_of(sums_[row][v]), right[v]);
+        Floats total = hn::MulAdd(sum, left, load(first.data + v * kLanes));
+        total = hn::Add(total, load(second.data + v * kLanes));
+        store(total, to + v * kLanes);
       }
+      first.data += first.step;
+      second.data += second.step;
+      to += to_step;
     }
   }
 
  private:
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
-  // Left to itself, GCC reorders the sums and spills them. Highway 1.0 also has no AVX-VNNI.
-  static HWY_INLINE void hold(Ints factor) { asm volatile("" : : "v"(factor.raw)); }
-  static HWY_INLINE void add_two(Ints a, const Ints* b, PairSums<IntTag>* sums) {
-    auto& first = sums[0].first.raw;
-    auto& second = sums[1].first.raw;
-    if constexpr (!kVnni) {
-      // With both products ahead of both sums, fewer sums take the multipliers' ports.
-      Ints spare;
-      asm volatile(
-          "vpmaddwd %4, %3, %2\n\tvpmaddwd %5, %3, %3\n\tvpaddd %2, %0, %0\n\tvpaddd %3, %1, %1"
-          : "+v"(first), "+v"(second), "=&v"(spare.raw), "+v"(a.raw)
-          : "v"(b[0].raw), "v"(b[1].raw));
-    } else if constexpr (HWY_TARGET == HWY_AVX3) {
-      asm volatile("vpdpwssd %3, %2, %0\n\tvpdpwssd %4, %2, %1"
-                   : "+&v"(first), "+v"(second)
-                   : "v"(a.raw), "v"(b[0].raw), "v"(b[1].raw));
-    } else {
-      asm volatile("%{vex%} vpdpwssd %3, %2, %0\n\t%{vex%} vpdpwssd %4, %2, %1"
-                   : "+&x"(first), "+x"(second)
-                   : "x"(a.raw), "x"(b[0].raw), "x"(b[1].raw));
-    }
-  }
-#else
-  static HWY_INLINE void hold(Ints /*factor*/) {}
-  static HWY_INLINE void add_two(Ints a, const Ints* b, PairSums<IntTag>* sums) {
-    sums[0].add(a, b[0]);
-    sums[1].add(a, b[1]);
-  }
-#endif
-
-  PairSums<IntTag> sums_[kRows][kWidth];
+  Sum sums_[kRows][kWidth];
 };
 
-// Adds one term's blocks to `totals`. The cells that lie `ahead` of a's are fetched meanwhile.
+// One block of a tile: to = its product + totals + start.
+struct Block {
+  const float* a;
+  int64_t a_step;
+  const float* b;
+  int64_t cells;  // After the scale's.
+  int64_t ahead;  // Rows that lie so many cells ahead of a are fetched meanwhile.
+  Rows totals;
+  Rows start;
+  float* to;
+  int64_t to_step;
+};
+
 template <bool kVnni, int kRows, int kWidth>
-HWY_NOINLINE void add_term(const float* a, int64_t row_step, const float* b, int64_t depth,
-                           int64_t ahead, float* totals) {
-  for (; depth > 0; depth -= kIntegerBlock) {
-    Sums<kVnni, kRows, kWidth> sums;
-    const float* a_scales = a++;
-    const float* b_scales = std::exchange(b, b + kPanel);
-    const float* const end = a + std::min(kIntegerBlock, round_up(depth, kDepthUnit)) / 2;
-    do {
-      __builtin_prefetch(a + ahead, 0, 2);
+HWY_NOINLINE void add_block(const Block& block) {
+  Sums<kVnni, kRows, kWidth> sums;
+  const int64_t row_step = block.a_step;
+  const int64_t row_bytes = row_step * kCellBytes;
+  int64_t ahead = block.ahead * kCellBytes;
+  const int64_t other_row = ahead ^ (ahead + row_bytes);
+  const auto* a = reinterpret_cast<const std::byte*>(block.a + 1);
+  const float* b = block.b + kPanel;
+  const std::byte* const end = a + block.cells * kCellBytes;
+  do {
+#pragma GCC unroll 3
+    for (int i = 0; i < kFetchedPairs; ++i) __builtin_prefetch(a + ahead + 2 * i * row_bytes, 0, 2);
+    ahead ^= other_row;
 #pragma GCC unroll 4
-      for (int step = 0; step < kUnrolled; ++step)
-        sums.add_step(a + step, row_step, b + step * kPanel);
-      a += kUnrolled;
-      b += kUnrolled * kPanel;
-    } while (a != end);
-    sums.add_scaled(a_scales, row_step, b_scales, totals);
-  }
+    for (int step = 0; step < kUnrolled; ++step) {
+      sums.add_step(a + step * kCellBytes, row_bytes, b + step * kPanel);
+    }
+    a += kUnrolled * kCellBytes;
+    b += kUnrolled * kPanel;
+  } while (a != end);
+  sums.add_scaled(block.a, row_step, block.b, block.totals, block.start, block.to, block.to_step);
 }
 
 template <bool kVnni, int kRows, int kWidth>
 void multiply_tile(const IntegerStrip& strip, int64_t i, int64_t j) {
-  const int64_t columns = std::min(kWidth * kLanes, strip.columns - j);
+  constexpr int64_t kColumns = kWidth * kLanes;
+  HWY_ALIGN static constexpr float kZeros[kColumns] = {};
+  HWY_ALIGN float totals[kRows][kColumns];
+  const int64_t columns = std::min(kColumns, strip.columns - j);
   float* out = strip.out + i * strip.out_step + j;
-  const float* start = strip.start == nullptr ? nullptr : strip.start + i * strip.start_step + j;
-  HWY_ALIGN float totals[kRows][kWidth * kLanes];
-  for (int64_t at = 0; at < kWidth * kLanes; at += kLanes) {
-    const Floats bias = strip.bias == nullptr ? splat(0) : load(strip.bias + j + at);
-#pragma GCC unroll 6
-    for (int row = 0; row < kRows; ++row) store(bias, totals[row] + at);
-  }
+  const Rows start{strip.start == nullptr ? nullptr : strip.start + i * strip.start_step + j,
+                   strip.start_step};
   // The results are wanted only at the end, which gives them time to arrive.
   for (int64_t at = columns - 1; at >= 0; at -= 16) {
 #pragma GCC unroll 6
     for (int row = 0; row < kRows; ++row) {
       __builtin_prefetch(out + row * strip.out_step + at, 1, 2);
-      if (start != nullptr && start != out)
-        __builtin_prefetch(start + row * strip.start_step + at, 0, 2);
+      if (start.data != nullptr && start.data != out) {
+        __builtin_prefetch(start.data + row * start.step + at, 0, 2);
+      }
     }
   }
+  Block block{.totals = {strip.bias == nullptr ? kZeros : strip.bias + j, 0},
+              .start = {kZeros, 0},
+              .to = totals[0],
+              .to_step = kColumns};
+  int64_t left = strip.terms[0].depth + strip.terms[1].depth;
   for (const auto& [depth, a, a_step, panels] : strip.terms) {
-    if (depth == 0) continue;
-    // Each tile fetches another row of the next strip.
-    const int64_t ahead = (kStripRows + j / kPanel % kStripRows) * a_step;
-    const float* b = panels + j / kPanel * integer_cells(depth) * kPanel + j % kPanel;
-    add_term<kVnni, kRows, kWidth>(a + i * a_step, a_step, b, depth, ahead, totals[0]);
+    for (int64_t k = 0; k < depth; k += kIntegerBlock) {
+      const int64_t count = std::min(kIntegerBlock, depth - k);
+      const int64_t first = k / kIntegerBlock * integer_cells(kIntegerBlock);
+      block.a = a + i * a_step + first;
+      block.a_step = a_step;
+      block.b = panels + (j / kPanel * integer_cells(depth) + first) * kPanel + j % kPanel;
+      block.cells = round_up(count, 2 * kUnrolled) / 2;
+      block.ahead = (kStripRows + j / kPanel * 2 * kFetchedPairs % kStripRows) * a_step;
+      left -= count;
+      if (left == 0 && columns == kColumns) {
+        if (start.data != nullptr) block.start = start;
+        block.to = out;
+        block.to_step = strip.out_step;
+      }
+      add_block<kVnni, kRows, kWidth>(block);
+      block.totals = {totals[0], kColumns};
+    }
   }
-  for (int64_t at = 0; at < columns; at += kLanes) {
-    for (int row = 0; row < kRows; ++row) {
+  if (columns == kColumns) return;
+  // Blocks store whole vectors, and this tile's last is short.
+  for (int row = 0; row < kRows; ++row) {
+    for (int64_t at = 0; at < columns; at += kLanes) {
       Floats total = load(totals[row] + at);
-      if (start != nullptr)
-        total = hn::Add(total, load(start + row * strip.start_step + at, columns - at));
+      if (start.data != nullptr) {
+        total = hn::Add(total, load(start.data + row * start.step + at, columns - at));
+      }
       store(total, out + row * strip.out_step + at, columns - at);
     }
   }

@@ -33,6 +33,14 @@ int64_t block_dots_scratch(const Product& product);
 bool prepare_block_dots(const Product& product, std::byte* scratch);
 void block_dots(const Product& product, const std::byte* scratch);
 
+// For a result with one short side, as the gradients of LoRA's factors have. The long factor is
+// read once where it lies, so its runs must go along the result's long side. It takes the threads
+// itself.
+inline constexpr int64_t kMostNarrowRows = 64;
+inline constexpr int64_t kNarrowColumns = 384;  // That a thread takes at a time.
+bool suits_narrow(const Product& product);
+void narrow_product(const Product& product, int parts);
+
 // float64 and integers.
 void exact_product(const Product& product);
 

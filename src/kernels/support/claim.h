@@ -45,9 +45,17 @@ class SharedRows {
 
   int64_t first_group(int part) const { return part % std::ssize(counters_); }
 
+  // A group that no thread has begun, or -1. The caller must see to it that its rows are claimed.
+  int64_t new_group() {
+    const int64_t group = begun_++;
+    return group < std::ssize(counters_) ? group : -1;
+  }
+
+  bool has_rows(int64_t group) const { return std::atomic_ref(counters_[group]).load() < rows_; }
+
   // -1 if every group is begun, and none has `worth` rows left.
   int64_t next_group(int64_t worth) {
-    if (const int64_t group = begun_++; group < std::ssize(counters_)) return group;
+    if (const int64_t group = new_group(); group >= 0) return group;
     int64_t best = -1;
     for (int64_t group = 0; group < std::ssize(counters_); ++group) {
       const int64_t left = rows_ - std::atomic_ref(counters_[group]).load();
