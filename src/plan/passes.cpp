@@ -9,6 +9,8 @@ PassFunction sort_loss_rows;
 PassFunction tile_large_values;
 PassFunction replay_backward;
 PassFunction tile_disk_tensors;
+PassFunction fold_thin_products;
+PassFunction share_packed_rows;
 PassFunction choose_order;
 PassFunction limit_scratch;
 
@@ -20,6 +22,8 @@ std::span<const Pass> all_passes() {
       {"tile_large_values", "tile", Stage::EachVariant, tile_large_values},
       {"replay_backward", "recompute", Stage::EachVariant, replay_backward},
       {"tile_disk_tensors", "spill", Stage::EachVariant, tile_disk_tensors},
+      {"fold_thin_products", "fuse", Stage::EachVariant, fold_thin_products},
+      {"share_packed_rows", "fuse", Stage::EachVariant, share_packed_rows},
       {"choose_order", "order", Stage::EachVariant, choose_order},
       {"limit_scratch", "threads", Stage::EachVariant, limit_scratch},
       {"make_schedule", "recompute", Stage::Arranging},

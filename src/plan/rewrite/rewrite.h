@@ -12,6 +12,9 @@ int64_t clipped_gradient_bytes(const Program& program);
 bool can_decompose(const Program& program, const Op& op);
 void decompose(Program& program, const std::vector<OpId>& ops);
 
+// Whether it is a + b, with no factor. inspected_scalars() covers the answer.
+bool is_plain_add(const Schema& op, const Attrs& attrs);
+
 // What the passes read of a node's scalars. Records that differ in this get different plans.
 int inspected_scalars(const graph::Node& node);
 

@@ -3,6 +3,7 @@
 
 #include "plan/ir/cost.h"
 #include "plan/rewrite/loss.h"
+#include "plan/rewrite/rewrite.h"
 #include "schema/split.h"
 
 namespace wherry::plan {
@@ -15,10 +16,6 @@ bool is_temporary(const Program& program, ValueId value) {
 // Whether the value is still in its backing when that op has run.
 bool outlasts(const Flow& flow, ValueId value, OpId op) {
   return flow.overwriter[value] == kNone || flow.overwriter[value] > op;
-}
-
-bool is_plain_add(const Schema& op, const Attrs& attrs) {
-  return op.name == "add" && std::get<Scalar>(attrs[op.attr_index("alpha")]).as<double>() == 1;
 }
 
 void drop_needless_copies(Program& program) {
@@ -162,6 +159,10 @@ void simplify(Program& program, const Variant& variant) {
   remove_dead_ops(program);
   Folder(program, thresholds).run();
   remove_dead_ops(program);
+}
+
+bool is_plain_add(const Schema& op, const Attrs& attrs) {
+  return op.name == "add" && std::get<Scalar>(attrs[op.attr_index("alpha")]).as<double>() == 1;
 }
 
 int inspected_scalars(const graph::Node& node) {
