@@ -78,6 +78,24 @@ def test_the_python_of_a_step_runs_once_for_all_tokens(folder_of):
     assert (len(generation.ids), len(calls)) == (30, 2)
 
 
+def test_a_growing_chat_is_seldom_run_again(folder_of, monkeypatch):
+    fed, run = [], Steps.run
+    monkeypatch.setattr(Steps, "run", lambda self, t, *a: (fed.extend(t), run(self, t, *a))[1])
+    answerer, chat = Answerer(from_pretrained(folder_of("llama")), batch=1), []
+    for turn in range(10):
+        chat += [turn] * 8
+        chat += answerer.answer([chat], (), 4)[0].ids
+    assert len(chat) < len(fed) < len(chat) + 64
+
+
+def test_a_quantized_model_answers_as_its_forward_does(folder_of):
+    model = from_pretrained(folder_of("qwen2"), quantize="q8_0")
+    prompts = prompts_of(3, [5, 6])
+    answers = Answerer(model).answer(prompts, (), 6)
+    assert wherry.get_float32_matmul_precision() == "highest"
+    assert [answer.ids for answer in answers] == [alone(model, p, (), 6)[0] for p in prompts]
+
+
 COMMAND = """
 import sys, wherry
 from wherry.cli import main

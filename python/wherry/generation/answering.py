@@ -26,6 +26,8 @@ _LEAST_ROOM = 32
 _LEAST_STEP = 8
 # What the process gains after the check: the blocks that loading passes through, and records.
 _MARGIN = 6 * MIB
+# Sampling runs outside the plan, and holds this much for each token of the vocabulary.
+_SAMPLING_BYTES = 32
 
 
 @dataclass
@@ -75,6 +77,7 @@ class Answerer:
         self._recurrent = not all(own.attends for own in model.config.per_layer)
         # A recurrent layer keeps one state, so its prompts take turns.
         self._batch = 1 if self._recurrent else max(1, batch)
+        self._margin = _MARGIN + (_SAMPLING_BYTES * model.config.vocab_size if batch == 1 else 0)
         self._long_after = model.config.rope and model.config.rope.long_after
         self._steps: Steps | None = None
         #: The tokens at the start of the cache; or those after which its states were saved.
@@ -89,6 +92,8 @@ class Answerer:
         length = min(length, self.model.config.context)
         if self._steps is not None and self._steps.cache.capacity >= length:
             return
+        # A chat that has outgrown one cache will go on growing.
+        wanted = max(wanted, 2 * self._steps.cache.capacity if self._steps else 0)
         self._steps, self._held = None, []
         wherry.memory.trim()
         free = wherry.memory.available()
@@ -105,7 +110,7 @@ class Answerer:
             steps = Steps(self.model, capacity, batch, largest, self.memory, self._offload)
             try:
                 if self.memory is not None:
-                    steps.check(self.memory - _MARGIN)
+                    steps.check(self.memory - self._margin)
             except wherry.BudgetError as error:
                 if wanted <= length and largest == _LEAST_STEP:
                     raise self._refusal(error, length, steps.cache.saved_bytes) from None
@@ -264,7 +269,7 @@ class Answerer:
 
     def _refusal(self, error: wherry.BudgetError, length: int, more: int) -> wherry.BudgetError:
         assert self.memory is not None
-        least = max(error.minimum_bytes + more + _MARGIN, wherry.memory.resident_peak())
+        least = max(error.minimum_bytes + more + self._margin, wherry.memory.resident_peak())
         least = (least // MIB + 2) * MIB
         ways = [f"--memory {least // MIB}MiB", "a smaller --max-tokens"]
         ways += ["--offload DIR, to read the weights from disk"] * (self._offload is None)

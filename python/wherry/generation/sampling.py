@@ -56,13 +56,15 @@ class Sampling:
         if self.is_greedy:
             return int(logits.argmax())
 
-        scaled = (logits - highest) / self.temperature
         order = None
         if self.top_k:
-            scaled, order = scaled.topk(min(int(self.top_k), scaled.numel()))
-        elif self.top_p < 1:
-            scaled, order = scaled.sort(descending=True)
-        totals = scaled.double().softmax(0).cumsum(0)
+            logits, order = logits.topk(min(int(self.top_k), len(logits)))
+        shares = ((logits - highest) / self.temperature).softmax(0)
+        if order is None and self.top_p < 1:
+            # The others total less than what top_p leaves out, so they need no sorting.
+            likely = int((shares >= (1 - self.top_p) / len(shares)).sum())
+            shares, order = shares.topk(max(1, likely))
+        totals = shares.double().cumsum(0)
         # The token that takes the total past top_p is the last one kept.
         last = min(int((totals < self.top_p).sum()), totals.numel() - 1)
         place = min(int((totals <= generator.random() * float(totals[last])).sum()), last)

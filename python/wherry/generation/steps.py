@@ -39,12 +39,17 @@ class Outputs(NamedTuple):
 @contextlib.contextmanager
 def inference(model: LanguageModel) -> Iterator[None]:
     training = [module for module in model.modules() if module.training]
+    precision = wherry.get_float32_matmul_precision()
     try:
+        if model.quantized:
+            # Rounding the activations to 16 bits is faster, and is lost beside the weights' own.
+            wherry.set_float32_matmul_precision("high")
         for module in training:
             module.training = False
         with wherry.no_grad():
             yield
     finally:
+        wherry.set_float32_matmul_precision(precision)
         for module in training:
             module.training = True
 
