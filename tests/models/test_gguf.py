@@ -6,6 +6,7 @@ import json
 import random
 import shutil
 import time
+from types import SimpleNamespace
 
 import gguf
 import pytest
@@ -17,7 +18,7 @@ from support.mock_hub import hub  # noqa: F401
 import wherry
 from wherry.export import export_gguf
 from wherry.models import UnsupportedModelError, from_pretrained, resolve
-from wherry.models.source import Source
+from wherry.models.source import Source, _gguf_in
 from wherry.testing import assert_close
 from wherry.tokenizer import Tokenizer
 
@@ -189,6 +190,21 @@ def test_a_quantization_on_the_hub(hub, small, tmp_path, monkeypatch):  # noqa: 
     assert_close(logits("someone/m-GGUF:f16"), logits(small))
     with pytest.raises(FileNotFoundError, match="no Q4_K_M file. It has BF16, F16, Q4_K_S"):
         Source("someone/m-GGUF")
+
+
+@pytest.mark.parametrize(
+    ("wanted", "file"),
+    [
+        ("latest", "m.q4_k_m.gguf"),
+        ("UD-Q4_K_XL", "m-UD-Q4_K_XL.gguf"),
+        ("Q4_K_XL", "m-UD-Q4_K_XL.gguf"),
+        ("m-BF16.gguf", "m-BF16.gguf"),
+        ("F16", "large/m-F16-00001-of-00002.gguf"),
+    ],
+)
+def test_a_file_on_the_hub_is_found_as_people_name_it(wanted, file):
+    files = ["m-BF16.gguf", "m-IQ4_K_M.gguf", "mmproj-F16.gguf", file]
+    assert _gguf_in(SimpleNamespace(name="m", files=files), wanted) == file
 
 
 def test_a_model_in_the_store_of_ollama(small, tmp_path, monkeypatch):

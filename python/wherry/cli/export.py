@@ -8,6 +8,8 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from wherry._io.terminal import printable
+
 if TYPE_CHECKING:
     from wherry.export import Exported
 
@@ -27,20 +29,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _trained_from(folder: Path) -> str | None:
     """The model that the run in this folder started from."""
-    import yaml
-
     from wherry._io.files import read_json
+    from wherry.finetune import config_file
     from wherry.finetune.output.folder import OPTIONS
 
+    name = None
     if (adapter := folder / "adapter" / "adapter_config.json").is_file():
         name = read_json(adapter).get("base_model_name_or_path")
     elif (folder / OPTIONS).is_file():
-        try:
-            name = yaml.safe_load((folder / OPTIONS).read_bytes())["model"]
-        except (yaml.YAMLError, KeyError, TypeError):
-            return None
-    else:
-        return None
+        name = config_file.read(folder / OPTIONS).get("model")
     return name if isinstance(name, str) else None
 
 
@@ -68,20 +65,16 @@ def run(args: argparse.Namespace) -> int:
     result = export(args.model, args.gguf, adapter=args.adapter, quantize=args.quantize, base=base)
     for path in result.written:
         size = f" ({path.stat().st_size / 2**20:,.1f} MiB)" if path.suffix == ".gguf" else ""
-        print(f"wrote {path}{size}")
+        print(printable(f"wrote {path}{size}"))
     _rounding(result, args.quantize)
-    command: list[object] = ["llama-cli", "-m", result.base or result.file]
-    command += ["--lora", result.file] if result.base else []
-    command += ["--chat-template-file", result.template] if result.template else []
-    command += ["--temp", f"{result.temperature:g}"] if result.base else []
-    command += ["-c", result.context] if result.context else []
-    print(f"  llama.cpp: {shlex.join(map(str, command))}")
-    print(f"  Ollama:    ollama create my-model -f {shlex.quote(str(result.modelfile))}")
+    create = ["ollama", "create", "my-model", "-f", str(result.modelfile)]
+    print(printable(f"  llama.cpp: llama-cli {shlex.join(result.llama_cpp_flags)}"))
+    print(printable(f"  Ollama:    {shlex.join(create)}"))
     if result.context:
         result.notes.append(
             f"with a context of over {result.context:,} tokens, llama.cpp computes this model "
             "differently than it was trained"
         )
     for note in result.notes:
-        print(f"wherry: {note}", file=sys.stderr)
+        print(printable(f"wherry: {note}"), file=sys.stderr)
     return 0

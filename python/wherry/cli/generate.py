@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import argparse
-import re
 import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from wherry._io.terminal import printable
 from wherry.cli._values import fraction, non_negative_float, non_negative_int, positive_float
 
 if TYPE_CHECKING:
     from wherry.generation import Generation
 
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 # A chat starts with room for this many tokens besides an answer. The cache grows if it can.
 _CHAT_TOKENS = 256
 _CUT_SHORT = {
@@ -63,9 +62,7 @@ def _lines() -> Iterator[str]:
 
 def _write(text: str) -> None:
     # A model's output must not drive the terminal.
-    if sys.stdout.isatty():
-        text = _CONTROL.sub("\ufffd", text)
-    print(text, end="", flush=True)
+    print(printable(text) if sys.stdout.isatty() else text, end="", flush=True)
 
 
 def _stream(generation: Generation) -> str:

@@ -47,6 +47,18 @@ class Exported:
     survival: Survival = dataclasses.field(default_factory=Survival)
     notes: list[str] = dataclasses.field(default_factory=list)
 
+    @property
+    def llama_cpp_flags(self) -> list[str]:
+        """What `llama-cli` or `llama-server` needs to run it."""
+        flags = {
+            "-m": self.base or self.file,
+            "--lora": self.base and self.file,
+            "--chat-template-file": self.template,
+            "--temp": self.temperature,
+            "-c": self.context,
+        }
+        return [str(word) for pair in flags.items() if pair[1] is not None for word in pair]
+
 
 def _check_replaceable(path: Path, start: bytes, what: str, source: Source) -> None:
     if not path.exists():
@@ -190,7 +202,7 @@ def _export_adapter(
     if not description.adapters_in_ollama:
         to.notes.append(
             f"Ollama's engine for {description.architecture} takes no adapters, as of Ollama 0.24. "
-            "If it refuses this one, export without --adapter."
+            "If it refuses this one, export with --quantize q8_0 in place of --adapter."
         )
 
 

@@ -56,9 +56,12 @@ def _gguf_in(repository: Repository, wanted: str) -> str:
         f: m[1] if (m := _GGUF_NAME.fullmatch(f.upper())) else f for f in sorted(files, key=len)
     }
     offered = list(dict.fromkeys(kinds.values()))
-    wanted = wanted or (offered[0] if len(offered) == 1 else _USUAL_QUANTIZATION)
+    if wanted in ("", "latest"):
+        wanted = offered[0] if len(offered) == 1 else _USUAL_QUANTIZATION
+    # A publisher's mark may come before the type, as in UD-Q4_K_XL.
+    ending = re.compile(rf"(.*[-./_])?{re.escape(wanted)}((-\d+-of-\d+)?\.gguf)?", re.IGNORECASE)
     for file, kind in kinds.items():
-        if wanted.upper() in (kind.upper(), file.upper()):
+        if ending.fullmatch(file) and len(wanted) >= len(kind):
             return file
     if not files:
         raise FileNotFoundError(f"{repository.name} on the hub has no GGUF file")
