@@ -28,9 +28,43 @@ print(os.waitstatus_to_exitcode(status), usage.ru_maxrss)
 """
 
 
-def write_model(folder, pick):
-    family = pick.choice(["gpt2", "llama", "qwen2", "qwen3"])
-    width, layers = pick.choice([32, 64, 128]), pick.randint(1, 5)
+_ALTERNATING = ["sliding_attention", "full_attention"]
+# What each family needs beside the common settings. `layer_types` repeats.
+FAMILY_SETTINGS = {
+    "gpt2": {},
+    "llama": {},
+    "qwen2": {},
+    "qwen3": {},
+    "granite": {"residual_multiplier": 0.4, "logits_scaling": 2.0},
+    "mistral": {"sliding_window": 24},
+    "phi3": {"partial_rotary_factor": 0.5},
+    "smollm3": {"no_rope_layer_interval": 2},
+    "gemma3_text": {"sliding_window": 24, "layer_types": _ALTERNATING},
+    "gemma4_text": {
+        "sliding_window": 24,
+        "layer_types": _ALTERNATING,
+        "global_head_dim": 32,
+        "hidden_size_per_layer_input": 0,
+    },
+    "qwen3_5_text": {
+        "layer_types": ["linear_attention", "full_attention"],
+        "linear_key_head_dim": 16,
+        "linear_value_head_dim": 16,
+        "linear_num_key_heads": 2,
+        "linear_num_value_heads": 4,
+    },
+    "lfm2": {"layer_types": ["conv", "full_attention"]},
+}
+ENCODERS = ["bert", "roberta"]
+
+
+def write_model(folder, task, pick):
+    family = pick.choice([*FAMILY_SETTINGS, *ENCODERS * 4 * (task in ("classify", "embed"))])
+    own = dict(FAMILY_SETTINGS.get(family, {}))
+    width, layers = pick.choice([32, 64, 128]), pick.randint(1, 4)
+    if "layer_types" in own:
+        own["layer_types"] = own["layer_types"] * -(-layers // 2)
+        layers = len(own["layer_types"])
     settings = {"n_embd": width, "n_layer": layers, "n_head": 4, "n_positions": 512}
     if family != "gpt2":
         settings = {
@@ -42,12 +76,13 @@ def write_model(folder, pick):
             "head_dim": width // 4,
             "max_position_embeddings": 512,
             "tie_word_embeddings": pick.random() < 0.5,
+            "pad_token_id": 0,
         }
-    settings |= {"model_type": family, "vocab_size": pick.choice([320, 2048, 12_000])}
+    settings |= own | {"model_type": family, "vocab_size": pick.choice([320, 2048, 12_000])}
     Tokenizer.of_bytes().save(folder)
     (folder / "config.json").write_text(json.dumps(settings))
-    dtype = pick.choice([wherry.float32, wherry.bfloat16])
-    shapes = FAMILIES[family].build(read_config(folder), wherry.float32).named_parameters()
+    dtype, config = pick.choice([wherry.float32, wherry.bfloat16]), read_config(folder)
+    shapes = FAMILIES[config.family].build(config, wherry.float32).named_parameters()
     values = {name: wherry.randn(p.shape) * 0.02 + (p.ndim == 1) for name, p in shapes}
     write_tensors(
         folder / "model.safetensors", {n: Outgoing.of(v, dtype) for n, v in values.items()}
@@ -55,37 +90,44 @@ def write_model(folder, pick):
     return family
 
 
-def write_data(path, pick):
-    """Texts or chats, of which a few may be far longer than the rest."""
+def write_data(path, task, pick):
+    """Records of the task, of which a few may be far longer than the rest."""
     usual, outliers = pick.choice([3, 10, 25]), pick.choice([0, 0.04])
 
     def words():
         count = 70 if pick.random() < outliers else pick.randint(1, usual)
         return " ".join(pick.choices(WORDS, k=count))
 
-    kind = pick.choice(["text", "chat", "system"])
-    system = {"system": " ".join(pick.choices(WORDS, k=15))} if kind == "system" else {}
-    rows = (
-        {"text": words()} if kind == "text" else system | {"prompt": words(), "completion": words()}
-        for _ in range(pick.randint(8, 90))
-    )
-    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    system = " ".join(pick.choices(WORDS, k=15))
+    forms = {
+        "text": lambda: {"text": words()},
+        "chat": lambda: {"prompt": words(), "completion": words()},
+        "system": lambda: {"system": system, "prompt": words(), "completion": words()},
+        "dpo": lambda: {"prompt": words(), "chosen": f" {words()}.", "rejected": f" {words()}?"},
+        "classify": lambda: {"text": words(), "label": pick.choice("abc")},
+        "embed": lambda: {"anchor": words(), "positive": words()},
+    }
+    kind = pick.choice(["text", "chat", "system"]) if task == "sft" else task
+    path.write_text("".join(json.dumps(forms[kind]()) + "\n" for _ in range(pick.randint(12, 60))))
     return kind
 
 
-def choose_flags(folder, pick):
-    flags = ["--batch", pick.choice([1, 2, 3, 8]), "--accumulate", pick.choice([1, 1, 2, 5])]
-    flags += ["--steps", pick.randint(2, 12)]
+def choose_flags(folder, task, pick):
+    flags = ["--task", task, "--batch", pick.choice([2, 3, 8] + [1] * (task != "embed"))]
+    flags += ["--accumulate", pick.choice([1, 1, 2, 5]), "--steps", pick.randint(2, 8)]
+    saving = [[], [], [], [], ["--save-dtype", "bfloat16"]]
+    if pick.random() < 0.5:
+        flags += ["--lora", pick.choice([2, 8])]
+        saving += [["--no-merge"], ["--quantize", pick.choice(["q8_0", "q4_0"])]]
+    flags += pick.choice(saving)
     for odds, *more in [
-        (0.5, "--lora", pick.choice([2, 8])),
         (0.3, "--offload", folder / "offload"),
         (0.2, "--optimizer", "adamw8bit"),
         (0.2, "--clip", 0),
         (0.2, "--dropout", 0.1),
         (0.2, "--save-every", 2),
         (0.2, "--keep", "best"),
-        (0.2, "--precision", "fp32"),
-        (0.1, "--save-dtype", "bfloat16"),
+        (0.3, "--precision", pick.choice(["fp32", "fp32", "bf16"])),
         (0.1, "--profile", folder / "trace.json"),
     ]:
         flags += more if pick.random() < odds else []
@@ -105,8 +147,10 @@ def trial(seed, folder):
     """Whether the job finished inside its minimum, and a line about it."""
     pick = random.Random(seed)
     wherry.manual_seed(seed)
-    family, kind = write_model(folder / "model", pick), write_data(folder / "data.jsonl", pick)
-    flags = choose_flags(folder, pick)
+    task = pick.choice(["sft"] * 6 + ["dpo", "classify", "embed"])
+    family = write_model(folder / "model", task, pick)
+    kind = write_data(folder / "data.jsonl", task, pick)
+    flags = choose_flags(folder, task, pick)
     job = (
         f"{seed}: {family} on {kind}, {' '.join(str(f) for f in flags if not isinstance(f, Path))}"
     )

@@ -18,7 +18,7 @@ from wherry.finetune.fitting import Fit
 from wherry.finetune.options import MOST_STEPS, Options
 from wherry.finetune.output.folder import CHECKPOINT, OPTIONS
 from wherry.finetune.planning import space
-from wherry.finetune.planning.budget import choose_budget
+from wherry.finetune.planning.budget import choose_budget, release_library_code
 from wherry.finetune.planning.recipe import choose_length
 from wherry.finetune.tasks.base import Task
 from wherry.finetune.training.precision import choose_precision
@@ -177,6 +177,7 @@ def prepared(
         # A peak from before this job, in a longer program, is not the job's to answer for.
         peak = wherry.memory.resident_peak()
         used = peak if peak > earlier_peak else wherry.memory.resident()
+        release_library_code()
         for note in dataset.notes:
             listener.note(note)
         if not len(dataset.held_out):

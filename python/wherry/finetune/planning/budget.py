@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import ctypes
 import mmap
+import re
 from collections.abc import Callable, Iterable
+from pathlib import Path
 
 import wherry
 from wherry.finetune.options import Options
@@ -15,6 +18,10 @@ FREE_MEMORY_SHARE = 0.8
 # What the process gains between planning and its last step: logs, the progress bar, and the
 # blocks that loading and saving pass through.
 RUNNING_BYTES = 4 * MIB
+# A library's read-only mapping, and how much of it differs from the file.
+_LIBRARY = re.compile(
+    rb"^(\w+)-(\w+) r-.p .*\.so[.\d]*\n(?:.*\n)*?Anonymous: +(\d+) kB", re.MULTILINE
+)
 
 
 def choose_budget(memory: str | int | None, ranks_here: int) -> int:
@@ -22,6 +29,19 @@ def choose_budget(memory: str | int | None, ranks_here: int) -> int:
         return wherry.memory.parse_size(memory)
     free = int(FREE_MEMORY_SHARE / ranks_here * wherry.memory.available())
     return (wherry.memory.resident() + free) // MIB * MIB
+
+
+def release_library_code() -> None:
+    """Takes the libraries' pages out of the process. Those that it uses again come back.
+
+    Starting and reading the data touch much code that training never runs: the libraries'
+    initializers, the tokenizer, and for Parquet all of Arrow.
+    """
+    advise = ctypes.CDLL(None).madvise
+    advise.argtypes = ctypes.c_size_t, ctypes.c_size_t, ctypes.c_int
+    for start, end, changed in _LIBRARY.findall(Path("/proc/self/smaps").read_bytes()):
+        if not int(changed):
+            advise(int(start, 16), int(end, 16) - int(start, 16), mmap.MADV_DONTNEED)
 
 
 def as_when_running(extra: int = 0) -> mmap.mmap:
