@@ -1,9 +1,9 @@
 #include "autograd/autograd.h"
 
 #include "autograd/state.h"
-#include "core/journal.h"
+#include "core/tracking/journal.h"
 #include "core/storage.h"
-#include "core/trace.h"
+#include "core/tracking/trace.h"
 
 namespace wherry::autograd {
 namespace {

@@ -7,9 +7,9 @@
 #include "autograd/leaf.h"
 #include "autograd/origin_scope.h"
 #include "autograd/state.h"
-#include "core/journal.h"
+#include "core/tracking/journal.h"
 #include "core/system/interrupt.h"
-#include "core/trace.h"
+#include "core/tracking/trace.h"
 
 namespace wherry::autograd {
 namespace {

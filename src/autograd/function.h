@@ -4,7 +4,7 @@
 #include <functional>
 #include <vector>
 
-#include "core/identity.h"
+#include "core/tracking/identity.h"
 #include "core/tensor.h"
 
 namespace wherry::autograd {

@@ -1,6 +1,6 @@
 #include "autograd/node.h"
 
-#include "core/trace.h"
+#include "core/tracking/trace.h"
 
 namespace wherry::autograd {
 

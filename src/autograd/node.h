@@ -6,7 +6,7 @@
 #include <memory>
 #include <vector>
 
-#include "core/identity.h"
+#include "core/tracking/identity.h"
 #include "core/tensor.h"
 
 namespace wherry::autograd {

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "core/identity.h"
+#include "core/tracking/identity.h"
 
 namespace wherry::autograd {
 

@@ -4,7 +4,7 @@
 #include "autograd/leaf.h"
 #include "autograd/op_node.h"
 #include "autograd/write_through.h"
-#include "core/journal.h"
+#include "core/tracking/journal.h"
 
 namespace wherry::autograd {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <random>
 
-#include "core/journal.h"
+#include "core/tracking/journal.h"
 
 namespace wherry {
 

@@ -2,7 +2,7 @@
 
 #include <mutex>
 
-#include "core/trace.h"
+#include "core/tracking/trace.h"
 
 namespace wherry {
 namespace {

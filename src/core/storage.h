@@ -6,8 +6,8 @@
 #include <span>
 
 #include "core/allocator.h"
-#include "core/disk.h"
-#include "core/identity.h"
+#include "core/system/disk.h"
+#include "core/tracking/identity.h"
 #include "core/layout.h"
 
 namespace wherry {

@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "core/storage.h"
-#include "core/trace.h"
+#include "core/tracking/trace.h"
 
 namespace wherry {
 namespace {

@@ -1,7 +1,7 @@
 #include "dispatch/dispatch.h"
 
 #include "core/storage.h"
-#include "core/trace.h"
+#include "core/tracking/trace.h"
 #include "dispatch/eager.h"
 #include "dispatch/inference.h"
 #include "dispatch/recorder.h"

@@ -2,7 +2,7 @@
 
 #include "core/storage.h"
 #include "core/threads.h"
-#include "core/trace.h"
+#include "core/tracking/trace.h"
 
 namespace wherry::dispatch {
 namespace {

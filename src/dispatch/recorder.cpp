@@ -1,6 +1,6 @@
 #include "dispatch/recorder.h"
 
-#include "core/trace.h"
+#include "core/tracking/trace.h"
 
 namespace wherry::dispatch {
 namespace {

@@ -5,7 +5,7 @@
 #include <optional>
 #include <unordered_map>
 
-#include "core/journal.h"
+#include "core/tracking/journal.h"
 #include "core/random.h"
 #include "dispatch/call.h"
 #include "dispatch/record.h"

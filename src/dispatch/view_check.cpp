@@ -2,7 +2,7 @@
 
 #include "core/overlap.h"
 #include "core/storage.h"
-#include "core/trace.h"
+#include "core/tracking/trace.h"
 
 namespace wherry::dispatch {
 namespace {

@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "core/identity.h"
+#include "core/tracking/identity.h"
 #include "core/tensor.h"
 
 namespace wherry::dispatch {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "core/attr.h"
-#include "core/identity.h"
+#include "core/tracking/identity.h"
 #include "schema/schema.h"
 
 namespace wherry::graph {

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "core/disk.h"
+#include "core/system/disk.h"
 #include "plan/pack/pack.h"
 
 namespace wherry::plan {

@@ -3,7 +3,7 @@
 
 #include <ranges>
 
-#include "core/disk.h"
+#include "core/system/disk.h"
 #include "graph/verify.h"
 #include "plan/arrange.h"
 #include "plan/passes.h"

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/attr.h"
-#include "core/identity.h"
+#include "core/tracking/identity.h"
 
 namespace wherry::profiler {
 

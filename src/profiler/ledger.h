@@ -6,7 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "core/trace.h"
+#include "core/tracking/trace.h"
 #include "profiler/footprint.h"
 
 namespace wherry::profiler {

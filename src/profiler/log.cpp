@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "core/trace.h"
+#include "core/tracking/trace.h"
 
 namespace wherry::profiler {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "core/trace.h"
+#include "core/tracking/trace.h"
 #include "profiler/log.h"
 
 namespace wherry::profiler {

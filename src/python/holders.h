@@ -1,7 +1,7 @@
 // Names the view in the user's code that keeps a whole storage alive, for the profiler.
 #pragma once
 
-#include "core/identity.h"
+#include "core/tracking/identity.h"
 #include "core/tensor.h"
 
 namespace wherry::python {

@@ -5,9 +5,9 @@
 
 #include <unordered_map>
 
-#include "core/identity.h"
+#include "core/tracking/identity.h"
 #include "core/system/interrupt.h"
-#include "core/trace.h"
+#include "core/tracking/trace.h"
 #include "dispatch/view_check.h"
 #include "python/bindings.h"
 

@@ -5,7 +5,7 @@
 
 #include "api/composite.h"
 #include "autograd/apply.h"
-#include "core/trace.h"
+#include "core/tracking/trace.h"
 #include "python/arguments.h"
 #include "python/holders.h"
 

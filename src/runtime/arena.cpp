@@ -5,7 +5,7 @@
 
 #include <mutex>
 
-#include "core/trace.h"
+#include "core/tracking/trace.h"
 #include "runtime/runtime.h"
 
 namespace wherry::runtime {

@@ -1,6 +1,6 @@
 #include "runtime/disk_worker.h"
 
-#include "core/trace.h"
+#include "core/tracking/trace.h"
 
 namespace wherry::runtime {
 

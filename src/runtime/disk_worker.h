@@ -7,7 +7,7 @@
 #include <mutex>
 #include <thread>
 
-#include "core/disk.h"
+#include "core/system/disk.h"
 
 namespace wherry::runtime {
 

@@ -3,7 +3,7 @@
 
 #include "core/system/interrupt.h"
 #include "core/system/process.h"
-#include "core/trace.h"
+#include "core/tracking/trace.h"
 #include "runtime/arena.h"
 #include "runtime/disk_worker.h"
 #include "runtime/prepared.h"

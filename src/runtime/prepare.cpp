@@ -2,7 +2,7 @@
 #include <map>
 
 #include "core/system/process.h"
-#include "core/trace.h"
+#include "core/tracking/trace.h"
 #include "runtime/arena.h"
 #include "runtime/prepared.h"
 #include "runtime/report.h"

@@ -1,6 +1,6 @@
 #include "runtime/slot_tracker.h"
 
-#include "core/trace.h"
+#include "core/tracking/trace.h"
 
 namespace wherry::runtime {
 

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/identity.h"
+#include "core/tracking/identity.h"
 #include "core/kernel_context.h"
 
 namespace wherry {

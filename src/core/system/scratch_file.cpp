@@ -12,7 +12,7 @@
 #include <set>
 #include <system_error>
 
-#include "core/disk.h"
+#include "core/system/disk.h"
 #include "core/error.h"
 #include "core/system/process.h"
 

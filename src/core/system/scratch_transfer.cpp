@@ -7,7 +7,7 @@
 #include <array>
 #include <cerrno>
 
-#include "core/disk.h"
+#include "core/system/disk.h"
 #include "core/error.h"
 #include "core/system/scratch_file.h"
 

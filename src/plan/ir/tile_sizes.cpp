@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "core/disk.h"
+#include "core/system/disk.h"
 
 namespace wherry::plan {
 

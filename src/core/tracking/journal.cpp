@@ -1,7 +1,7 @@
-#include "core/journal.h"
+#include "core/tracking/journal.h"
 
 #include "core/storage.h"
-#include "core/trace.h"
+#include "core/tracking/trace.h"
 
 namespace wherry {
 

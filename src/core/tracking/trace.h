@@ -6,7 +6,7 @@
 #include <span>
 
 #include "core/attr.h"
-#include "core/identity.h"
+#include "core/tracking/identity.h"
 #include "core/layout.h"
 
 namespace wherry {

@@ -1,4 +1,4 @@
-#include "core/identity.h"
+#include "core/tracking/identity.h"
 
 #include <array>
 #include <atomic>

@@ -1,4 +1,4 @@
-#include "core/disk.h"
+#include "core/system/disk.h"
 
 #include <linux/magic.h>
 #include <sys/vfs.h>
