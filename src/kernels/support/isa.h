@@ -22,6 +22,8 @@
 #define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_EMU128 | HWY_SCALAR))
 #else
 #define HWY_COMPILE_ONLY_STATIC
+// Highway would ask for Arm's crypto extension, which no kernel uses and a Raspberry Pi lacks.
+#define HWY_DISABLE_ATTR
 #endif
 
 namespace wherry::kernels {
