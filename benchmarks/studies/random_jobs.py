@@ -61,7 +61,7 @@ ENCODERS = ["bert", "roberta"]
 def write_model(folder, task, pick):
     family = pick.choice([*FAMILY_SETTINGS, *ENCODERS * 4 * (task in ("classify", "embed"))])
     own = dict(FAMILY_SETTINGS.get(family, {}))
-    width, layers = pick.choice([32, 64, 128]), pick.randint(1, 4)
+    width, layers = pick.choice([64, 128, 192]), pick.randint(1, 4)
     if "layer_types" in own:
         own["layer_types"] = own["layer_types"] * -(-layers // 2)
         layers = len(own["layer_types"])
@@ -82,8 +82,10 @@ def write_model(folder, task, pick):
     Tokenizer.of_bytes().save(folder)
     (folder / "config.json").write_text(json.dumps(settings))
     dtype, config = pick.choice([wherry.float32, wherry.bfloat16]), read_config(folder)
-    shapes = FAMILIES[config.family].build(config, wherry.float32).named_parameters()
-    values = {name: wherry.randn(p.shape) * 0.02 + (p.ndim == 1) for name, p in shapes}
+    shapes = FAMILIES[config.family].build(config, wherry.float32).state_dict()
+    values = {name: wherry.randn(p.shape) * 0.02 + (p.ndim == 1) for name, p in shapes.items()}
+    if config.tied:
+        values.pop("lm_head.weight", None)
     write_tensors(
         folder / "model.safetensors", {n: Outgoing.of(v, dtype) for n, v in values.items()}
     )

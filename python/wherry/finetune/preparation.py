@@ -162,6 +162,7 @@ def prepared(
         # Opening the folder refuses one that is memory, or cannot be written.
         with wherry.disk(job.offload):
             scratch = Path(job.offload)
+    release_library_code()
     earlier_peak, before = wherry.memory.resident_peak(), wherry.memory.resident()
     precision = ranks.gather(choose_precision(job.precision))[0]
     task = task_named(job.task)(replace(job, precision=precision).settled())

@@ -1,15 +1,36 @@
 """Where the time goes, and who holds the memory. See docs/profiler.md."""
 
-from wherry.profiler.annotation import RecordEvent, TracerEventType, timed_batches
-from wherry.profiler.profiler import Profiler, ProfilerTarget, export_chrome_tracing
-from wherry.profiler.result import ProfilerResult, load_profiler_result
-from wherry.profiler.rows import Growth, Row, Rows
-from wherry.profiler.scheduler import ProfilerState, make_scheduler
-from wherry.profiler.summary import SortedKeys, SummaryView
-from wherry.profiler.torch_names import ProfilerActivity, profile, schedule
-from wherry.profiler.trace_file import TraceError
+import importlib
+from typing import TYPE_CHECKING
 
-record_function, tensorboard_trace_handler = RecordEvent, export_chrome_tracing
+from wherry._aliases import submodules
+from wherry.profiler.annotation import RecordEvent, TracerEventType, timed_batches
+
+if TYPE_CHECKING:
+    from wherry.profiler.profiler import Profiler, ProfilerTarget, export_chrome_tracing
+    from wherry.profiler.result import ProfilerResult, load_profiler_result
+    from wherry.profiler.rows import Growth, Row, Rows
+    from wherry.profiler.scheduler import ProfilerState, make_scheduler
+    from wherry.profiler.summary import SortedKeys, SummaryView
+    from wherry.profiler.torch_names import (
+        ProfilerActivity,
+        profile,
+        schedule,
+        tensorboard_trace_handler,
+    )
+    from wherry.profiler.trace_file import TraceError
+else:
+
+    def __getattr__(name):
+        """Every DataLoader times its batches, and should not pay for the readers of traces."""
+        homes = ("scheduler", "profiler", "torch_names", "result", "rows", "summary", "trace_file")
+        for home in homes if name in __all__ else ():
+            if hasattr(module := importlib.import_module(f"{__name__}.{home}"), name):
+                return getattr(module, name)
+        return submodules(__name__)(name)
+
+
+record_function = RecordEvent
 
 __all__ = [
     "Profiler",

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from enum import Enum
 from typing import NamedTuple
 
-from wherry.profiler.profiler import Profiler
+from wherry.profiler.profiler import Profiler, export_chrome_tracing
 from wherry.profiler.scheduler import Scheduler, make_scheduler
 from wherry.profiler.trace_file import PathLike
 
@@ -15,6 +15,8 @@ _ORDERS = {
     "cpu_time": "avg",
     "count": "calls",
 }
+
+tensorboard_trace_handler = export_chrome_tracing
 
 
 class ProfilerActivity(Enum):

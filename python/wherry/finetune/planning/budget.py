@@ -34,8 +34,8 @@ def choose_budget(memory: str | int | None, ranks_here: int) -> int:
 def release_library_code() -> None:
     """Takes the libraries' pages out of the process. Those that it uses again come back.
 
-    Starting and reading the data touch much code that training never runs: the libraries'
-    initializers, the tokenizer, and for Parquet all of Arrow.
+    Each stage touches much code that the next never runs: the libraries' initializers, the
+    tokenizer, and for Parquet all of Arrow.
     """
     advise = ctypes.CDLL(None).madvise
     advise.argtypes = ctypes.c_size_t, ctypes.c_size_t, ctypes.c_int

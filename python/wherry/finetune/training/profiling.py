@@ -38,7 +38,7 @@ def check_path(path: PathArgument) -> None:
     if not os.access(Path(path).resolve().parent, os.W_OK):
         raise FileNotFoundError(f"--profile: the folder of {path} is missing or read-only")
     # Now, so that the budget counts it.
-    importlib.import_module("wherry.profiler")
+    importlib.import_module("wherry.profiler.profiler")
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar
 
 import wherry
 from wherry import _C
+from wherry.profiler import timed_batches
 from wherry.utils.data.collate import default_collate, default_convert
 from wherry.utils.data.dataset import IterableDataset, TensorDataset
 from wherry.utils.data.sampler import BatchSampler, RandomSampler, SequentialSampler
@@ -113,7 +114,7 @@ class DataLoader(Generic[_Sample]):
 
     def __iter__(self) -> Iterator[Any]:
         batches = self._from_workers() if self.num_workers else map(self._fetch, self._requests)
-        return wherry.profiler.timed_batches(batches)
+        return timed_batches(batches)
 
     def __len__(self) -> int:
         return len(self._requests)

@@ -11,10 +11,12 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import wherry
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
 
 
 class WorkerInfo(NamedTuple):
