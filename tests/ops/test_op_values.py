@@ -12,7 +12,7 @@ from wherry import _C
 def test_every_op_has_samples():
     assert set(ENTRIES) == set(_C.op_names()), "the extension was built from other declarations"
     lacking = [name for name in ENTRIES if not ENTRIES[name] and not _C.schema(name).collective]
-    assert not lacking, "these ops have no test key; see docs/testing-ops.md"
+    assert not lacking, "these ops have no test key; see docs/operators.md"
     unknown = {key for entries in ENTRIES.values() for entry in entries for key in entry} - KEYS
     assert not unknown
 

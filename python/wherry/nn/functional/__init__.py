@@ -1,4 +1,4 @@
-"""The functions behind the layers, with PyTorch's names. docs/nn.md lists our own."""
+"""The functions behind the layers, with PyTorch's names. docs/pytorch.md lists our own."""
 
 from wherry._tensor import foreign
 from wherry.nn.functional.activation import (

@@ -10,16 +10,17 @@ DOCS = Path(__file__).parents[2] / "docs"
 
 
 @pytest.mark.parametrize(
-    ("page", "result"),
+    ("page", "call", "result"),
     [
-        ("finetune.md", "mine/model.safetensors"),
-        ("checkpoints.md", "saved/checkpoint.json"),
-        ("models.md", "mine/adapter/adapter_config.json"),
+        ("finetune.md", "job.run()", "mine/model.safetensors"),
+        ("finetune.md", "checkpoint.save(", "saved/checkpoint.json"),
+        ("models.md", "save_pretrained(", "mine/adapter/adapter_config.json"),
     ],
 )
-def test_example_runs(page, result, tmp_path, monkeypatch):
+def test_example_runs(page, call, result, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (code,) = re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
+    examples = re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
+    (code,) = (example for example in examples if call in example)
     # The budget is the whole process's, and the test process holds PyTorch too.
     exec(code.replace('"512MiB"', '"4GiB"'), {})
     assert (tmp_path / result).exists()
