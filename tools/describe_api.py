@@ -52,11 +52,10 @@ from collections.abc import Sequence
 from typing import Any, Unpack, overload
 
 from wherry import _C
-from wherry._tensor import _types
+from wherry._tensor import Tensor, _types
 from wherry._tensor.functions import _results
 from wherry._tensor.functions._common import Dims, Operand, Options
 from wherry._tensor.functions._results import Found
-from wherry._tensor import Tensor
 """
 
 

@@ -1,8 +1,8 @@
 #include "autograd/autograd.h"
 
 #include "autograd/state.h"
-#include "core/tracking/journal.h"
 #include "core/storage.h"
+#include "core/tracking/journal.h"
 #include "core/tracking/trace.h"
 
 namespace wherry::autograd {

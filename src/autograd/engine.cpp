@@ -7,8 +7,8 @@
 #include "autograd/leaf.h"
 #include "autograd/origin_scope.h"
 #include "autograd/state.h"
-#include "core/tracking/journal.h"
 #include "core/system/interrupt.h"
+#include "core/tracking/journal.h"
 #include "core/tracking/trace.h"
 
 namespace wherry::autograd {

@@ -4,8 +4,8 @@
 #include <functional>
 #include <vector>
 
-#include "core/tracking/identity.h"
 #include "core/tensor.h"
+#include "core/tracking/identity.h"
 
 namespace wherry::autograd {
 

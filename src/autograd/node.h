@@ -6,8 +6,8 @@
 #include <memory>
 #include <vector>
 
-#include "core/tracking/identity.h"
 #include "core/tensor.h"
+#include "core/tracking/identity.h"
 
 namespace wherry::autograd {
 

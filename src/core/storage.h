@@ -6,9 +6,9 @@
 #include <span>
 
 #include "core/allocator.h"
+#include "core/layout.h"
 #include "core/system/disk.h"
 #include "core/tracking/identity.h"
-#include "core/layout.h"
 
 namespace wherry {
 

@@ -5,8 +5,8 @@
 #include <optional>
 #include <unordered_map>
 
-#include "core/tracking/journal.h"
 #include "core/random.h"
+#include "core/tracking/journal.h"
 #include "dispatch/call.h"
 #include "dispatch/record.h"
 #include "dispatch/shared_memory.h"

@@ -5,8 +5,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "core/tracking/identity.h"
 #include "core/tensor.h"
+#include "core/tracking/identity.h"
 
 namespace wherry::dispatch {
 

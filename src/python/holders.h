@@ -1,8 +1,8 @@
 // Names the view in the user's code that keeps a whole storage alive, for the profiler.
 #pragma once
 
-#include "core/tracking/identity.h"
 #include "core/tensor.h"
+#include "core/tracking/identity.h"
 
 namespace wherry::python {
 

@@ -5,8 +5,8 @@
 
 #include <unordered_map>
 
-#include "core/tracking/identity.h"
 #include "core/system/interrupt.h"
+#include "core/tracking/identity.h"
 #include "core/tracking/trace.h"
 #include "dispatch/view_check.h"
 #include "python/bindings.h"

@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "core/tracking/identity.h"
 #include "core/kernel_context.h"
+#include "core/tracking/identity.h"
 
 namespace wherry {
 

@@ -12,8 +12,8 @@
 #include <thread>
 #include <vector>
 
-#include "core/system/disk.h"
 #include "core/error.h"
+#include "core/system/disk.h"
 #include "core/system/scratch_file.h"
 #include "temporary_folder.h"
 

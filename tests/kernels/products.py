@@ -12,7 +12,7 @@ from wherry import _ops
 QUIET = {"OMP_WAIT_POLICY": "passive", "OPENBLAS_NUM_THREADS": "1"}
 F32, BF16, F16 = wherry.float32, wherry.bfloat16, wherry.float16
 
-# Rows, columns and depth: streamed, narrow, one tile, ragged edges, and several blocks in each direction.
+# Rows, columns and depth: streamed, narrow, one tile, ragged edges, and several blocks each way.
 SIZES = [
     (1, 2101, 37),
     (3, 21, 2101),

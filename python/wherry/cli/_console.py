@@ -85,10 +85,10 @@ class TextConsole(Listener):
     def result(self, result: Result) -> None:
         if result.sample is not None:
             self.status(f"sample\n{textwrap.indent(printable(result.sample), '    ')}")
-        before = result.scores_before or {"loss": result.eval_loss_before}
-        after = result.scores_after or {"loss": result.eval_loss_after}
-        for name, last in after.items():
-            if last is not None and (first := before.get(name)) is not None:
+        # A checkpoint of release 0.1 has the loss alone.
+        before = {"loss": result.eval_loss_before, **(result.scores_before or {})}
+        for name, last in (result.scores_after or {}).items():
+            if (first := before.get(name)) is not None:
                 self.status(
                     f"result    held-out {name.replace('_', ' ')} {describe_score(name, first)} "
                     f"before, {describe_score(name, last)} after"

@@ -47,7 +47,8 @@ class _LogGamma(Function):
         gap = log_x - shape.digamma()
         steps = distances.copysign(gap)
         density = (shape * steps - (log_x + steps).exp() + log_x.exp()).exp()
-        return grad * (density * (gap + steps).abs() * distances).sum(-1) * spacing
+        slope: Tensor = (density * (gap + steps).abs() * distances).sum(-1) * spacing
+        return grad * slope
 
 
 def _log_gamma_samples(concentration: Tensor, shape: Shape) -> Tensor:

@@ -95,7 +95,7 @@ def _open_base(name: Name, model: LanguageModel, stack: contextlib.ExitStack) ->
     base.source = source = Source(name)
     if source.download_bytes:
         raise FileNotFoundError("its weights are not on this machine")
-    return Stored(stack.enter_context(source.open()), stored_names(base))
+    return Stored(stack.enter_context(contextlib.closing(source.open())), stored_names(base))
 
 
 def _write_model(
@@ -120,7 +120,7 @@ def _write_model(
             "not write, so some answers may differ from wherry's"
         )
     with contextlib.ExitStack() as stack:
-        stored = Stored(stack.enter_context(source.open()), stored_names(model))
+        stored = Stored(stack.enter_context(contextlib.closing(source.open())), stored_names(model))
         base = stored if updates else None
         if base is None and base_name is not None:
             try:

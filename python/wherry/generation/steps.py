@@ -7,7 +7,7 @@ import functools
 import math
 import os
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import wherry
 from wherry import _C, Tensor
@@ -116,8 +116,7 @@ class Steps:
         else:
             self._replays.pop(key, None)
             replay = self._replays[key] = self._record(size)
-        outputs = replay.result
-        return outputs
+        return cast(Outputs, replay.result)
 
     def _record(self, size: int) -> Replay:
         with inference(self.model):

@@ -19,7 +19,9 @@ class Checked(NamedTuple):
     def L(self) -> Tensor:
         return self.result
 
-    inverse = L
+    @property
+    def inverse(self) -> Tensor:
+        return self.result
 
 
 def solve_ex(A: Tensor, B: Tensor, *, left: bool = True, check_errors: bool = False) -> Checked:

@@ -94,7 +94,8 @@ class LanguageModel(nn.Module):
     @property
     def shares_prefixes(self) -> bool:
         """Whether the examples of a `Tree` may share their first tokens."""
-        head, limit = self.config.head, self.config.rope and self.config.rope.long_after
+        head, rope = self.config.head, self.config.rope
+        limit = rope.long_after if rope else None
         # LongRoPE turns the same first tokens one way in a long text, and another in a short one.
         two_ways = limit is not None and self.longest > limit
         return self.causal and head.kind != "embed" and head.pooling != "mean" and not two_ways

@@ -117,7 +117,7 @@ def _carried(model: LanguageModel, files: ExitStack) -> dict[str, Outgoing]:
     names, prefix = carried_names(model), body_prefix(model)
     if not names:
         return {}
-    weights = files.enter_context(source_of(model).open())
+    files.callback((weights := source_of(model).open()).close)
     tensors = {}
     for stored in names:
         entry, own = weights.entries[stored], f"{model.prefix}.{stored.removeprefix(prefix)}"

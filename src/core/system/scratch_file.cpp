@@ -12,8 +12,8 @@
 #include <set>
 #include <system_error>
 
-#include "core/system/disk.h"
 #include "core/error.h"
+#include "core/system/disk.h"
 #include "core/system/process.h"
 
 namespace wherry {

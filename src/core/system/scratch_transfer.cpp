@@ -7,8 +7,8 @@
 #include <array>
 #include <cerrno>
 
-#include "core/system/disk.h"
 #include "core/error.h"
+#include "core/system/disk.h"
 #include "core/system/scratch_file.h"
 
 namespace wherry {

@@ -6,8 +6,8 @@
 #include <span>
 
 #include "core/attr.h"
-#include "core/tracking/identity.h"
 #include "core/layout.h"
+#include "core/tracking/identity.h"
 
 namespace wherry {
 

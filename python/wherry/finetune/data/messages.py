@@ -44,7 +44,7 @@ class Arguments(dict[str, Any]):
 
 
 def is_trained(message: Message) -> bool:
-    return message["role"] == "assistant" and message.get("weight", 1) != 0
+    return bool(message["role"] == "assistant" and message.get("weight", 1) != 0)
 
 
 def _call(call: Any, place: str) -> Any:
@@ -54,8 +54,8 @@ def _call(call: Any, place: str) -> Any:
     if not isinstance(call.get("function"), dict):
         if "name" not in call:
             return call
-        arguments = next((call[k] for k in ("arguments", "parameters", "input") if k in call), {})
-        function = {"name": call["name"], "arguments": arguments}
+        given = [call[key] for key in ("arguments", "parameters", "input") if key in call]
+        function = {"name": call["name"], "arguments": given[0] if given else {}}
         call = {"function": function} | ({"id": call["id"]} if "id" in call else {})
     arguments = call["function"].get("arguments") or {}
     if isinstance(arguments, str):

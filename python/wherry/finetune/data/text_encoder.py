@@ -121,7 +121,8 @@ class TextEncoder(Encoder):
 
     def _document_ids(self, document: Document) -> Iterator[list[int]]:
         parts = self.tokenizer.encode_stream(document.pieces)
-        start, tail = next(parts), []
+        start = next(parts)
+        tail: list[int] = []
         for ids in parts:
             if start and ids:
                 # A text that was rendered from a template has its BOS token already.

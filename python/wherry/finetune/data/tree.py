@@ -93,7 +93,8 @@ class TreeBatch:
             return np.concatenate([values, np.full(length - len(values), fill)])
 
         return TreeBatch(
-            *(pad(values, shape.size) for values in (self.tokens, self.positions)),
+            pad(self.tokens, shape.size),
+            pad(self.positions, shape.size),
             np.concatenate([self.ends, np.arange(size, shape.size) + 1]),
             pad(self.segments, shape.size),
             pad(self.index, shape.targets, shape.size - 1),

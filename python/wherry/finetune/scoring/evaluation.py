@@ -65,7 +65,7 @@ def evaluate(options: Options, listener: Listener) -> Evaluation:
             task=task.options.task,
             examples=len(dataset.held_out),
             scores=scores,
-            base_model=base and base.name,
+            base_model=base.name if base else None,
             base=base_scores,
             wrong=wrong_answers(session, dataset, encoder, rows),
             remarks=task.remarks,

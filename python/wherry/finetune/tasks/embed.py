@@ -234,7 +234,8 @@ class Embed(Task):
         with ExitStack() as stack:
             files = [stack.enter_context(closing(_Vectors(self.options.offload))) for _ in range(3)]
             anchors, positives, texts = files
-            numbers, wanted, quotes = [], [], []
+            numbers, wanted = [], []
+            quotes: list[Quote] = []
             known: dict[int, int] = {}
             for part, (vectors,) in results:
                 units = F.normalize(vectors, dim=-1).flatten(0, 1).numpy()
@@ -244,9 +245,8 @@ class Embed(Task):
                         anchors.add(units[slot])
                         numbers.append(int(part.numbers[row]))
                         continue
-                    if (text := known.setdefault(hash(tokens.tobytes()), len(known))) == len(
-                        quotes
-                    ):
+                    text = known.setdefault(hash(tokens.tobytes()), len(known))
+                    if text == len(quotes):
                         texts.add(units[slot])
                         quotes.append(Quote(int(part.numbers[row]), kind))
                     if kind == 1:

@@ -70,7 +70,7 @@ class Stored:
         return int(math.prod(self.shape) // values * size)
 
 
-class _Reader(gguf.GGUFReader):
+class _Reader(gguf.GGUFReader):  # type: ignore[misc]
     """The package's reader, with limits.
 
     It makes several NumPy arrays of every item in a list, which for a large vocabulary takes
@@ -112,7 +112,8 @@ class _Reader(gguf.GGUFReader):
 def _value(field: gguf.ReaderField) -> Any:
     data = field.parts[-1]
     if field.types[0] == Kind.ARRAY:
-        array = Array(*struct.unpack("<IQ", data[:12].tobytes()), data[12:].tobytes())
+        kind, count = struct.unpack("<IQ", data[:12].tobytes())
+        array = Array(kind, count, data[12:].tobytes())
         return list(array) if len(array) <= _LISTED_ITEMS else array
     if field.types[0] == Kind.FLOAT32:
         # The shortest decimal that rounds to it, which is what config.json had.

@@ -80,7 +80,8 @@ class _GatedSteps(Function):
     def forward(ctx: Any, reverse: bool, *inputs: Any) -> tuple[Tensor, ...]:
         x, input_weight, input_bias, weight, bias, hidden, *cell = inputs
         gates = _ops.linear(x, input_weight, input_bias)
-        results = _ops.gated_steps(gates, hidden, cell[0] if cell else None, weight, bias, reverse)
+        state = cell[0] if cell else None
+        results: tuple[Any, ...] = _ops.gated_steps(gates, hidden, state, weight, bias, reverse)
         ctx.reverse = reverse
         ctx.save_for_backward(*inputs, *results[3:])
         return results[: 2 + len(cell)]
@@ -92,10 +93,11 @@ class _GatedSteps(Function):
         if _C.is_grad_enabled():
             return None, *_differentiable_gradients(ctx.reverse, inputs, needs, grads)
         x, input_weight, _, weight = inputs[:4]
-        grad, grad_hidden, grad_cell = (*grads, None)[:3]
-        dgates, own, *dstate = _ops.gated_steps_backward(
-            grad, grad_hidden, grad_cell, weight, activations, memory, before, ctx.reverse
+        grad_cell = grads[2] if len(grads) > 2 else None
+        found: tuple[Any, ...] = _ops.gated_steps_backward(
+            grads[0], grads[1], grad_cell, weight, activations, memory, before, ctx.reverse
         )
+        dgates, own, *dstate = found
         own = dgates if own is None else own
         formulas: list[Callable[[], Tensor]] = [
             lambda: _ops.linear(dgates, input_weight.T),

@@ -266,7 +266,7 @@ class Tree:
         if self._path_edits != Members.edits:
             # In reverse, so that a tied weight keeps the name of its first owner.
             for path, module in reversed(list(self._outermost().named_modules())):
-                vars(module).update(_path=path, _path_edits=Members.edits)
+                module.__dict__.update(_path=path, _path_edits=Members.edits)
                 for parameter in module.parameters(recurse=False):
                     _C.set_role(parameter, "parameter", path)
                 for buffer in module.buffers(recurse=False):

@@ -52,7 +52,7 @@ class _Lazy(Module):
         become._load_from_state_dict(self, state_dict, prefix, *rest)
 
 
-class LazyLinear(_Lazy, linear.Linear):  # type: ignore[misc]
+class LazyLinear(_Lazy, linear.Linear):
     cls_to_become = linear.Linear
 
     def _features_of_input(self, input: Tensor) -> int:

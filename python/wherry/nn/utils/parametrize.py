@@ -42,8 +42,9 @@ class ParametrizationList(ModuleList):
 
 
 def is_parametrized(module: Module, tensor_name: str | None = None) -> bool:
-    names = module._modules.get("parametrizations") or ()
-    return bool(names) if tensor_name is None else tensor_name in names  # type: ignore[operator]
+    holder = module._modules.get("parametrizations")
+    names = [] if holder is None else list(holder._modules)
+    return bool(names) if tensor_name is None else tensor_name in names
 
 
 def register_parametrization(
