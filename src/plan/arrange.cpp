@@ -1,6 +1,7 @@
 #include "plan/arrange.h"
 
 #include <array>
+#include <ranges>
 
 #include "core/system/disk.h"
 #include "plan/pack/pack.h"
@@ -11,6 +12,7 @@ namespace {
 constexpr std::array kLookaheads{0.5, 1.0, 0.0};
 constexpr size_t kMostOpsForChoice = 6000;  // A longer program gets only the first lookahead.
 constexpr int kMostTries = 8;
+constexpr size_t kDraftsPacked = 3;
 constexpr int64_t kLeastWork = 50'000;  // Of the packer.
 constexpr int64_t kMostWork = 10'000'000;
 constexpr int64_t kMostPrefetchBytes = 96 * kMiB;
@@ -98,19 +100,25 @@ class Arranger {
                 .redo_bytes = options.thresholds.redo_bytes} {}
 
   std::optional<Plan> within(std::optional<int64_t> available_bytes) {
-    const bool streams = std::ranges::any_of(program_.backings, &Backing::on_disk);
-    if (available_bytes && *available_bytes < largest_op()) return std::nullopt;
-    if (!available_bytes || !streams) {
-      Plan plan = drafted(*schedule(std::nullopt));
-      if (!available_bytes)
-        return finished(packed(std::move(plan), plan_slack(plan), std::nullopt));
-      if (plan.live_bytes <= *available_bytes) plan = packed(std::move(plan), 0, available_bytes);
-      if (plan.live_bytes <= *available_bytes && plan.arena_bytes <= *available_bytes)
-        return finished(std::move(plan));
+    if (!available_bytes) {
+      Plan plan = packed(drafted(*schedule(std::nullopt)));
+      const int64_t ample = plan.live_bytes + plan.live_bytes / 4;
+      return finished(std::move(plan), ample);
     }
+    const int64_t available = *available_bytes;
+    if (available < largest_op()) return std::nullopt;
+    const bool streams = std::ranges::any_of(program_.backings, &Backing::on_disk);
+    if (!streams) {
+      Plan plan = drafted(*schedule(std::nullopt));
+      if (plan.live_bytes <= available) {
+        plan = packed(std::move(plan), available);
+        if (plan.arena_bytes <= available) return finished(std::move(plan), available);
+      }
+    }
+    // Transfers need memory of their own to overlap with computing.
     const bool uses_disk = streams || limits_.spill;
-    int64_t target = *available_bytes - *available_bytes / (uses_disk ? 32 : 128);
-    int64_t reserve = uses_disk ? std::min(*available_bytes / 8, kMostPrefetchBytes) : 0;
+    int64_t target = available - available / 128;
+    int64_t reserve = uses_disk ? std::min(available / 8, kMostPrefetchBytes) : 0;
     for (int tries = 0; tries < kMostTries; ++tries) {
       std::optional<Schedule> found = schedule(target - reserve);
       if (!found && reserve == 0) break;
@@ -118,35 +126,40 @@ class Arranger {
         reserve = 0;
         continue;
       }
-      Plan plan = packed(drafted(std::move(*found)), target, available_bytes);
-      if (plan.arena_bytes <= *available_bytes) return finished(std::move(plan));
-      const int64_t cut = std::max((plan.arena_bytes - *available_bytes) / 2,
-                                   (*available_bytes / 128) << tries / 2);
-      target = std::min(target, plan.live_bytes) - cut;
-      reserve = std::max<int64_t>(reserve - cut, 0);
+      Plan plan = packed(drafted(std::move(*found)), available);
+      if (plan.arena_bytes <= available) return finished(std::move(plan), available);
+      target = std::min(target, plan.live_bytes) -
+               std::max((plan.arena_bytes - available) / 2, (available / 128) << tries / 2);
+      reserve = 0;
     }
     return std::nullopt;
   }
 
   std::optional<Plan> tightest(int64_t to_beat) {
     if (largest_op() >= to_beat) return std::nullopt;
-    Plan best = packed(drafted(*schedule(std::nullopt)), 0, std::nullopt);
+    // Packing is the dear part, so only the last few schedules get it.
+    std::vector<Plan> drafts{drafted(*schedule(std::nullopt))};
     int64_t low = largest_op() - 1;
-    for (int64_t high = best.live_bytes; high - low > std::max<int64_t>(high / 40, 64);) {
+    for (int64_t high = drafts[0].live_bytes; high - low > std::max<int64_t>(high / 40, 64);) {
+      if (low >= to_beat) return std::nullopt;
       // The answer is usually far nearer to the low end.
-      const int64_t limit = low + (high - low) / (high > 3 * low ? 4 : 2);
+      const int64_t limit = low + (high - low) / (high > 12 * low ? 12 : high > 3 * low ? 4 : 2);
       std::optional<Schedule> found = schedule(limit, /*any=*/true);
       (found ? high : low) = limit;
       if (!found) continue;
-      Plan plan = packed(drafted(std::move(*found)), 0, std::nullopt);
-      if (plan.arena_bytes < best.arena_bytes) best = std::move(plan);
+      if (drafts.size() == kDraftsPacked) drafts.erase(drafts.begin());
+      drafts.push_back(drafted(std::move(*found)));
     }
-    return finished(std::move(best));
+    std::optional<Plan> best;
+    for (Plan& draft : std::views::reverse(drafts)) {
+      if (best && best->arena_bytes <= draft.live_bytes) continue;
+      Plan plan = packed(std::move(draft));
+      if (!best || plan.arena_bytes < best->arena_bytes) best = std::move(plan);
+    }
+    return finished(std::move(*best), 0);
   }
 
  private:
-  static int64_t plan_slack(const Plan& plan) { return plan.live_bytes + plan.live_bytes / 4; }
-
   // No arena can be smaller.
   int64_t largest_op() const {
     int64_t most = 0;
@@ -185,10 +198,7 @@ class Arranger {
     return plan;
   }
 
-  Plan packed(Plan&& plan, int64_t prefetch_limit, std::optional<int64_t> available_bytes) const {
-    overlap_transfers(program_, plan.schedule, plan.slots,
-                      std::max(prefetch_limit, plan.live_bytes));
-    plan.live_bytes = std::ranges::max(live_profile(plan.slots));
+  Plan packed(Plan&& plan, int64_t available_bytes = INT64_MAX) const {
     const bool packs = options_.is_on("pack");
     std::vector<PackItem> items;
     for (const Slot& slot : plan.slots.slots) {
@@ -198,15 +208,20 @@ class Arranger {
     }
     const int64_t good = plan.live_bytes + plan.live_bytes / 100;
     // A small arena is not worth a long search.
-    const Packing packing = pack(items, {.capacity = std::min(good, available_bytes.value_or(good)),
+    const Packing packing = pack(items, {.capacity = std::min(good, available_bytes),
                                          .work = std::clamp(good / 16, kLeastWork, kMostWork)});
     for (size_t i = 0; i < items.size(); ++i) plan.slots.slots[i].offset = packing.offsets[i];
     plan.arena_bytes = packing.arena_bytes;
     return std::move(plan);
   }
 
-  // Gives the program away, so it comes last.
-  Plan finished(Plan plan) {
+  // Transfers may grow the arena to `most_bytes`. It gives the program away, so it comes last.
+  Plan finished(Plan plan, int64_t most_bytes) {
+    overlap_transfers(program_, plan.schedule, plan.slots, std::max(most_bytes, plan.arena_bytes));
+    plan.live_bytes = std::ranges::max(live_profile(plan.slots));
+    for (const Slot& slot : plan.slots.slots) {
+      plan.arena_bytes = std::max(plan.arena_bytes, slot.offset + slot.bytes);
+    }
     label_values(program_);
     plan.totals = totals_of(program_, plan.schedule);
     plan.spill_bytes = place_on_disk(program_, plan.schedule);

@@ -15,6 +15,7 @@ namespace {
 constexpr int64_t kLargestTile = 256 * kMiB;
 constexpr int64_t kSmallestTile = 4 * kMiB;
 constexpr int64_t kTypicalProcess = 64 * kMiB;
+constexpr int64_t kFreeSteps = 2000;  // A plan takes about a kilobyte for each step past these.
 constexpr int64_t kSmallestSpill = 64 * kKiB;
 // A plan that adds less than this to the program's own time ends the search.
 constexpr double kAcceptableExtra = 0.45;
@@ -36,7 +37,6 @@ bool adds_at_most(const Plan& plan, double share) {
 
 // The plan itself takes memory too.
 int64_t footprint(const Plan& plan) {
-  constexpr int64_t kFreeSteps = 2000;
   return plan.memory_bytes() +
          kKiB * std::max<int64_t>(std::ssize(plan.schedule.steps) - kFreeSteps, 0);
 }
@@ -85,6 +85,10 @@ class Planner {
           const int64_t tile = tile_for_budget(spill);
           const Variant variant{options_, std::max(tile / shrink, smallest_tile()), spill, share};
           if (shrink > 1 && variant.tile_bytes == tile) continue;
+          // A second backward pass does not pay for a little memory.
+          if (best && share < 1 && 4 * clipped_bytes_ < static_cast<double>(best->arena_bytes)) {
+            return best;
+          }
           std::optional<Plan> plan = tiled_if_better(variant, available_bytes);
           if (!plan) continue;
           if (best && best->totals.seconds <= plan->totals.seconds) return best;
@@ -174,7 +178,13 @@ class Planner {
     }
     if (available_bytes && *available_bytes < 0) return std::nullopt;
     const auto arranged = [&](Program program) {
-      std::optional<Plan> plan = arrange(std::move(program), options_, available_bytes);
+      // The caller allows for a plan about as long as the record.
+      const int64_t added = std::ssize(program.ops) - std::ssize(lowered_.ops) - kFreeSteps;
+      std::optional<int64_t> arena_bytes = available_bytes;
+      if (arena_bytes && options_.thresholds.arena_limit == 0) {
+        *arena_bytes -= kKiB * std::max<int64_t>(added, 0);
+      }
+      std::optional<Plan> plan = arrange(std::move(program), options_, arena_bytes);
       return plan ? std::optional(placed(std::move(*plan), variant)) : std::nullopt;
     };
     variant.large_bytes = options_.thresholds.large_bytes;

@@ -11,6 +11,12 @@ namespace {
 constexpr double kFreePasses = 5.5;
 constexpr int kFreeOps = 4;
 constexpr int kRenewalsPerOp = 16;
+constexpr double kPartOfChain = 4;
+// A step that writes much more than its arena holds wears the drive and fills it. Past this, values
+// are spilled only where recomputing them costs several times as much.
+constexpr int64_t kUsualSpillBytes = 768 * kMiB;
+constexpr int64_t kUsualSpillArenas = 2;
+constexpr double kExcessSpillCost = 6;
 
 }  // namespace
 
@@ -53,7 +59,12 @@ std::optional<Occupancy::Eviction> Occupancy::eviction_of(ValueId value) {
   if (pending_[value].stored) return Eviction{score(read_seconds(bytes), bytes)};
 
   std::optional<Eviction> best;
-  if (limits_.spill) best = Eviction{score(write_seconds(bytes) + read_seconds(bytes), bytes)};
+  if (limits_.spill) {
+    const bool is_excess =
+        spilled_bytes_ > std::max(kUsualSpillBytes, kUsualSpillArenas * *limits_.arena_bytes);
+    const double seconds = write_seconds(bytes) + read_seconds(bytes);
+    best = Eviction{score(seconds * (is_excess ? kExcessSpillCost : 1), bytes)};
+  }
   const std::optional<Estimate> estimate =
       limits_.recompute && !wanted ? pending_.estimate(value) : std::nullopt;
   if (estimate && estimate->held < bytes) {
@@ -61,8 +72,13 @@ std::optional<Occupancy::Eviction> Occupancy::eviction_of(ValueId value) {
     // dropped and paid for again.
     const double share = static_cast<double>(estimate->added.bytes + estimate->joined.bytes) /
                          static_cast<double>(std::max<int64_t>(*limits_.arena_bytes, 1));
-    const double seconds =
-        estimate->added.seconds + std::min(share, 1.0) * estimate->joined.seconds;
+    // A value that only lengthens one chain bears its own part of that, unlike one that parts two.
+    const double part = estimate->chains > 1
+                            ? 1
+                            : kPartOfChain * static_cast<double>(estimate->added.bytes) /
+                                  static_cast<double>(estimate->joined.bytes + 1);
+    const double seconds = estimate->added.seconds +
+                           std::min(share, 1.0) * std::min(part, 1.0) * estimate->joined.seconds;
     const Eviction drop{score(seconds, bytes - estimate->held), true};
     if (!best || drop.score < best->score) best = drop;
   }
@@ -75,6 +91,7 @@ void Occupancy::apply(ValueId value, const Eviction& eviction) {
     forced_[flow_.producer[value]] = true;
   } else if (!std::exchange(pending_[value].stored, true)) {
     spilled_.push_back(pending_[value].instance);
+    spilled_bytes_ += program_.arena_bytes(value);
   }
   leave(value);
 }

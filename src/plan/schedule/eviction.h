@@ -56,6 +56,7 @@ class Occupancy {
   std::vector<double> elapsed_;  // Before each op.
   std::vector<bool> forced_;
   std::vector<InstanceId> spilled_;
+  int64_t spilled_bytes_ = 0;
   // Scores go stale. The best is checked before it is taken, and now and then all are renewed.
   std::priority_queue<Entry, std::vector<Entry>, std::greater<>> queue_;
   OpId renewed_ = 0;

@@ -97,7 +97,9 @@ bool PendingRecomputes::add_input_cost(ValueId value, OpId due, Estimate& estima
 
 void PendingRecomputes::add_chain_cost(OpId op, Estimate& estimate) {
   ChainNode& link = chains_[root(recomputes_[op].link)];
-  if (std::exchange(link.visit, visit_) != visit_) add(estimate.joined, link.chain);
+  if (std::exchange(link.visit, visit_) == visit_) return;
+  add(estimate.joined, link.chain);
+  ++estimate.chains;
 }
 
 void PendingRecomputes::drop(ValueId value) {

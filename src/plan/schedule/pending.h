@@ -28,6 +28,7 @@ struct Chain {
 struct Estimate {
   Chain added;       // The ops that would be pending, and are not yet.
   Chain joined;      // The pending ops that they would be chained to.
+  int chains = 0;    // That `joined` is made of.
   int64_t held = 0;  // Bytes that would have to live longer.
 };
 

@@ -42,8 +42,8 @@ std::vector<int32_t> pick_overlays(const Program& program, const Op& op, bool re
 
 Slots decide_reuse(const Program& program, const Schedule& schedule, bool reuse);
 
-// Starts reads early and lets writes run on, as far as that helps and fits in `arena_bytes`.
-// Fills the steps' `begin` and `end`, and lengthens the slots' lives to match.
+// Starts reads early and lets writes run on, as far as that helps and fits in `arena_bytes`. Fills
+// the steps' `begin` and `end`, and lengthens the lives of the packed slots, which it may move.
 void overlap_transfers(const Program& program, Schedule& schedule, Slots& slots,
                        int64_t arena_bytes);
 

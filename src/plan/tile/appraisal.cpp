@@ -199,6 +199,11 @@ Appraisal appraise(const Analysis& analysis, const Region& region, ValueId seed,
     found.is_final = count <= cut.extent && !is_gated;
   }
 
+  // Nothing is saved by cutting a lone value that is made from a whole one as large.
+  if (load.live_bytes <= seed_bytes && load.held_bytes >= seed_bytes && !is_gated) {
+    found.each = cut.extent;
+  }
+
   const auto tiles = static_cast<double>(ceil_div(cut.extent, found.each));
   const double disk_seconds = (tiles - 1) * load.disk_seconds_per_tile;
   found.cost = ((tiles - 1) * per_tile + load.repeated_seconds + added_seconds) / load.seconds;
