@@ -72,7 +72,7 @@ def test_resume_needs_only_the_folder_even_after_a_move(train, tmp_path):
     options = {"lora": 2, "lr": 0.02, "seed": 4, "precision": "fp32"}
     unbroken = train("a", **options)
     with pytest.raises(Interrupted):
-        train("b", lambda step: step == 2 and os.kill(os.getpid(), signal.SIGHUP), **options)
+        train("b", lambda step: step == 2 and os.kill(os.getpid(), signal.SIGTERM), **options)
     (tmp_path / "b").rename(tmp_path / "c")
     result = Job(out=tmp_path / "c", resume=True).run()
     assert result.eval_loss_after == unbroken.result.eval_loss_after

@@ -8,7 +8,7 @@ import pytest
 from support.processes import named_minimum
 
 import wherry
-from wherry.jit import StaticFunction
+from wherry.jit.replay import Replays
 
 RANDOM_JOBS = Path(__file__).parents[2] / "benchmarks/studies/random_jobs.py"
 
@@ -29,7 +29,7 @@ def test_memory_is_flat_in_accumulation(large_model, text):
 def test_a_size_that_does_not_fit_is_padded_to_a_checked_one(train, chats, monkeypatch):
     job = {"data": chats, "length": 64, "steps": 24, "batch": 2, "precision": "fp32"}
     tight = train("a", **job)
-    checked, plan, call = set(), StaticFunction.plan, StaticFunction.__call__
+    checked, plan, call = set(), Replays.plan, Replays.__call__
 
     def shape(inputs):
         return len(inputs[0].tokens), len(inputs[1])
@@ -43,8 +43,8 @@ def test_a_size_that_does_not_fit_is_padded_to_a_checked_one(train, chats, monke
             raise wherry.BudgetError("it does not fit")
         return call(self, inputs, *more)
 
-    monkeypatch.setattr(StaticFunction, "plan", planning)
-    monkeypatch.setattr(StaticFunction, "__call__", refusing)
+    monkeypatch.setattr(Replays, "plan", planning)
+    monkeypatch.setattr(Replays, "__call__", refusing)
     padded = train("b", **job)
     assert padded.losses == pytest.approx(tight.losses, abs=1e-4)
     assert sum(s.positions for s in padded.steps) > sum(s.positions for s in tight.steps)

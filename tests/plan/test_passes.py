@@ -32,8 +32,10 @@ def stack(depth=8, width=32, batch=64, clip=None, middle=nn.GELU, optimizer=None
 
 @pytest.mark.parametrize("name", ["order", "recompute", "reuse", "pack"])
 def test_a_pass_saves_memory_and_changes_no_bit(name, thresholds):
-    with_it = run(stack(batch=16), passes=only(name, "pack"))
-    without = run(stack(batch=16), passes=only() if name == "pack" else only("pack"))
+    # Early updates save gradients, which hold the peak of a small batch. The rest save activations.
+    job = stack(batch=16 if name == "order" else 256)
+    with_it = run(job, passes=only(name, "pack"))
+    without = run(job, passes=only() if name == "pack" else only("pack"))
     assert_same(with_it, without, 0)
     assert with_it.plan.arena_bytes < without.plan.arena_bytes
 
