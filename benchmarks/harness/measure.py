@@ -32,11 +32,13 @@ def optimizer_for(args):
     return functools.partial(kind, lr=workloads.ADAMW_LR)
 
 
-def plain_step(loss_of, optimizer):
+def plain_step(loss_of, optimizer, clip=None):
     def step(inputs, targets):
         optimizer.zero_grad()
         loss = loss_of(inputs, targets)
         loss.backward()
+        if clip:
+            T.nn.utils.clip_grad_norm_(optimizer.param_groups[0]["params"], clip)
         optimizer.step()
         return loss
 
@@ -86,7 +88,7 @@ def build_step(args, model):
         return tuned_step(model, loss_of, make_optimizer)
     if args.mode == "compile":
         return plain_step(T.compile(loss_of), make_optimizer(model.parameters(), fused=True))
-    return plain_step(loss_of, make_optimizer(model.parameters()))
+    return plain_step(loss_of, make_optimizer(model.parameters()), args.clip)
 
 
 def in_bfloat16(function):
@@ -103,6 +105,7 @@ def parse_arguments(argv=None):
     parser.add_argument("--offload")
     parser.add_argument("--bf16", action="store_true", help="run the forward pass under autocast")
     parser.add_argument("--adamw8bit", action="store_true", help="keep AdamW's moments in 8 bits")
+    parser.add_argument("--clip", type=float, help="the gradient's norm; not in compile or tuned")
     parser.add_argument("--precision", default="highest", help="of float32 matrix products")
     args = parser.parse_args(argv)
     if args.mode != "static" and (args.memory or args.offload):

@@ -43,7 +43,7 @@ def gpt2_flops(layers, width, heads, vocab, length, batch):
 
 
 for workload, budgets, offloaded in [
-    ("gpt2", ["2560MiB", "2GiB"], ["1GiB", "400MiB"]),
+    ("gpt2", ["2560MiB", "2GiB"], ["1GiB", "400MiB", "200MiB"]),
     ("resnet18", ["1GiB", "700MiB"], []),
     ("mlp", [], []),
 ]:
@@ -105,6 +105,8 @@ TARGETS = [
     Target("gpt2/wherry/400MiB-offload", "peak_mib", 400),
     Target("gpt2/wherry/400MiB-offload", "step_s", 1.2, "gpt2/torch/eager"),
     Target("gpt2/wherry/400MiB-offload", "step_s", 1.6, "gpt2/wherry/static"),
+    Target("gpt2/wherry/200MiB-offload", "peak_mib", 200),
+    Target("gpt2/wherry/200MiB-offload", "step_s", 1.6, "gpt2/wherry/static"),
     Target("gpt2/wherry/1350MiB-adamw8bit", "peak_mib", 1350),
     Target("resnet18/wherry/eager", "peak_mib", 1600),
     Target("resnet18/wherry/eager", "step_s", 1.0, "resnet18/torch/eager"),

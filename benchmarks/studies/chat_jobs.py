@@ -1,15 +1,14 @@
 """Two chat jobs with LoRA, beside TRL's SFTTrainer with PEFT and an earlier release of wherry.
 
-    benchmarks/study chat_jobs [--earlier DIR] [--steps N] [JOB...] [--sides SIDE...]
+    benchmarks/study chat_jobs [--earlier PYTHON] [--steps N] [JOB...] [--sides SIDE...]
 
-DIR holds the `wherry` package of release 0.1, built. Every side trains for one epoch on the same
+PYTHON is an interpreter that has release 0.1. Every side trains for one epoch on the same
 examples, with rank 16 and batch 8. A side's time is that of its steps; `whole` adds starting,
 loading and saving. The chats are made of sentences from Python's own reference.
 """
 
 import argparse
 import json
-import os
 import random
 import re
 import subprocess
@@ -54,12 +53,11 @@ def write_chats(job, count, model, path):
     path.write_text("".join(json.dumps(chat()) + "\n" for _ in range(count)))
 
 
-def run_wherry(args, data, out, *flags, package=None):
-    command = [sys.executable, "-m", "wherry", "finetune", "--model", args.model, "--data", data]
+def run_wherry(args, data, out, *flags, python=sys.executable):
+    command = [python, "-m", "wherry", "finetune", "--model", args.model, "--data", data]
     command += ["--out", out, "--lora", RANK, "--batch", BATCH, "--lr", LR, "--epochs", 1]
     command += ["--held-out", 0, "--json", *flags]
-    env = os.environ | ({"PYTHONPATH": package} if package else {})
-    output = subprocess.check_output(list(map(str, command)), env=env, text=True)
+    output = subprocess.check_output(list(map(str, command)), text=True)
     *steps, result = map(json.loads, output.splitlines())
     return {
         "seconds": sum(step["seconds"] for step in steps),
@@ -125,7 +123,7 @@ def run_side(side, args, data, out):
         command = [sys.executable, __file__, "--model", args.model, "--as-trl", data, out]
         figures = json.loads(subprocess.check_output(command, text=True).splitlines()[-1])
     elif side == "earlier":
-        figures = run_wherry(args, data, out, package=args.earlier)
+        figures = run_wherry(args, data, out, python=args.earlier)
     else:
         figures = run_wherry(args, data, out, *(("--precision", side) if side != "wherry" else ()))
     return figures | {"whole": time.perf_counter() - started}
@@ -153,7 +151,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("jobs", nargs="*", metavar="JOB", help=" or ".join(TARGETS))
     parser.add_argument("--sides", nargs="+", choices=["wherry", "fp32", "earlier", "trl"])
-    parser.add_argument("--earlier", metavar="DIR")
+    parser.add_argument("--earlier", metavar="PYTHON")
     parser.add_argument("--steps", type=int, default=32)
     parser.add_argument("--model", default=MODEL)
     parser.add_argument("--as-trl", nargs=2, help=argparse.SUPPRESS)
@@ -164,7 +162,7 @@ def main():
     if unknown := set(args.jobs) - set(TARGETS):
         parser.error(f"there is no job {min(unknown)}")
     if "earlier" in sides and not args.earlier:
-        parser.error("the side `earlier` needs --earlier DIR")
+        parser.error("the side `earlier` needs --earlier PYTHON")
     for job in args.jobs or TARGETS:
         with tempfile.TemporaryDirectory(prefix="wherry-benchmark-") as folder:
             data = Path(folder, "chats.jsonl")

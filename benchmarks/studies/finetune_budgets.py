@@ -165,6 +165,23 @@ def lora(scratch):
     return f"{described}, estimated {estimate:.1f}", holds and close
 
 
+def _long(scratch, mib, *options):
+    shape = ("--batch", 1, "--length", 8192, "--steps", 1, "--held-out", 0, "--lora", 16)
+    return wherry("finetune", "--model", SMOL, "--out", scratch / "out", *shape, *options).holds(
+        mib
+    )
+
+
+def long(scratch):
+    """LoRA, 135M Llama, one example of 8,192 tokens, in 560 MiB."""
+    return _long(scratch, 560, "--memory", "560MiB")
+
+
+def long_offloaded(scratch):
+    """The same, offloaded in 200 MiB."""
+    return _long(scratch, 200, *offloaded(scratch, 200))
+
+
 def large(scratch):
     """1.1B Llama, batch 1 x 512, offloaded in 1 GiB, for two steps and the save."""
     return finetune(scratch, random_llama(scratch), 1, *offloaded(scratch, 1024)).holds(1024)
@@ -199,7 +216,19 @@ def usage(_):
 
 CHECKS = {
     check.__name__: check
-    for check in (usage, default, gpt2, offload, text, lora, large, large_lora, rounding)
+    for check in (
+        usage,
+        default,
+        gpt2,
+        offload,
+        text,
+        lora,
+        long,
+        long_offloaded,
+        large,
+        large_lora,
+        rounding,
+    )
 }
 
 

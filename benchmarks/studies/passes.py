@@ -67,7 +67,9 @@ def plans(folder):
     for label, arguments, memory, offload in [
         ("gpt2", ["gpt2"], None, None),
         ("gpt2 in 2 GiB", ["gpt2"], "2GiB", None),
+        ("gpt2 in 2 GiB, clipped", ["gpt2", "--clip", "1"], "2GiB", None),
         ("gpt2 in 400 MiB, offloaded", ["gpt2"], "400MiB", folder),
+        ("gpt2 in 200 MiB, offloaded", ["gpt2"], "200MiB", folder),
         ("gpt2, 120 layers, in 12 GiB", ["gpt2", "--layers", "120"], "12GiB", None),
         ("resnet18", ["resnet18"], None, None),
         ("resnet18 in 700 MiB", ["resnet18"], "700MiB", None),

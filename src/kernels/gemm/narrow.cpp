@@ -92,9 +92,10 @@ HWY_AFTER_NAMESPACE();
 namespace wherry::kernels {
 namespace {
 
+// The sums are copied out at the end, which only a deep product repays.
 bool has_few_rows(const Product& p) {
-  return p.rows <= kMostNarrowRows && p.columns >= 2 * p.rows && p.b.column_step == 1 &&
-         (p.b.dtype == DType::Float32 || p.b.dtype == DType::BFloat16);
+  return p.rows <= kMostNarrowRows && p.columns >= 2 * p.rows && p.depth >= 4 * p.rows &&
+         p.b.column_step == 1 && (p.b.dtype == DType::Float32 || p.b.dtype == DType::BFloat16);
 }
 
 }  // namespace
