@@ -70,7 +70,7 @@ class Planner {
       }
     } else if (options.is_on("recompute") &&
                clipped_gradient_bytes(lowered_) > 2 * smallest_tile()) {
-      shares_ = {1, 0.75, 0.5, 0.25, 0};
+      shares_ = {1, 0.875, 0.75, 0.5, 0.25, 0};
       clipped_bytes_ = static_cast<double>(clipped_gradient_bytes(lowered_));
     }
   }

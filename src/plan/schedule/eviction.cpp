@@ -12,6 +12,9 @@ constexpr double kFreePasses = 5.5;
 constexpr int kFreeOps = 4;
 constexpr int kRenewalsPerOp = 16;
 constexpr double kPartOfChain = 4;
+// What the loss made comes back only with its tiles of logits, for which a later step seldom has
+// room. So it goes last.
+constexpr double kLossDropCost = 1000;
 // A step that writes much more than its arena holds wears the drive and fills it. Past this, values
 // are spilled only where recomputing them costs several times as much.
 constexpr int64_t kUsualSpillBytes = 768 * kMiB;
@@ -79,7 +82,10 @@ std::optional<Occupancy::Eviction> Occupancy::eviction_of(ValueId value) {
                                   static_cast<double>(estimate->joined.bytes + 1);
     const double seconds = estimate->added.seconds +
                            std::min(share, 1.0) * std::min(part, 1.0) * estimate->joined.seconds;
-    const Eviction drop{score(seconds, bytes - estimate->held), true};
+    const bool is_of_loss =
+        program_.ops[flow_.producer[value]].in_loss && !program_.values[value].is_transient;
+    const Eviction drop{score(seconds * (is_of_loss ? kLossDropCost : 1), bytes - estimate->held),
+                        true};
     if (!best || drop.score < best->score) best = drop;
   }
   return best;
