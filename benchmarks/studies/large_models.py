@@ -11,6 +11,7 @@ import argparse
 import json
 import math
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -77,7 +78,7 @@ def hollow_q4_k_m(folder):
     add_architecture(writer, config)
     add_vocabulary(writer, Tokenizer(folder), config.vocab_size)
     wider = [f"blk.{i}.{n}." for i in range(0, config.layers, 2) for n in ("attn_v", "ffn_down")]
-    for place in places(config).values():
+    for place in places(config):
         name = "Q6_K" if place.name.startswith((*wider, "token_embd.", "output.")) else "Q4_K"
         kind = gguf.GGMLQuantizationType[name if len(place.shape) == 2 else "F32"]
         size = math.prod(gguf.quant_shape_to_byte_shape(place.shape, kind))
@@ -168,10 +169,11 @@ def speed(scratch, plan):
     subprocess.run(["llama-quantize", file, narrow, "Q4_K_M"], check=True, capture_output=True)
     texts, met = [], True
     for tokens in (TOKENS, 64):
-        first, second = (
-            wherry("finetune", *job(scratch, model, tokens, 4), "--no-merge").step_seconds
-            for model in (narrow, wide)
-        )
+        seconds = [
+            wherry("finetune", *job(scratch, model, tokens, 5), "--no-merge").step_seconds
+            for model in (narrow, wide) * 3
+        ]
+        first, second = statistics.median(seconds[::2]), statistics.median(seconds[1::2])
         texts.append(f"{tokens} tokens: {first:.2f} s and {second:.2f} s, or {first / second:.2f}")
         met = met and first <= 1.1 * second
     return "; ".join(texts), met
@@ -188,7 +190,8 @@ def main():
         parser.error(f"there is no check {min(unknown)}")
     missed = False
     print("| target | measured | met |\n| --- | --- | --- |")
-    for name in arguments.checks or checks:
+    # `speed` comes last: it grows this process, whose peak a child's would then start from.
+    for name in (name for name in checks if name in (arguments.checks or checks)):
         scratch = Path(tempfile.mkdtemp(dir=arguments.scratch))
         try:
             text, met = checks[name](scratch, arguments.plan)

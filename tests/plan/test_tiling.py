@@ -173,6 +173,25 @@ def test_an_lstm_is_recomputed(thresholds):
     assert smallest_room(job, thresholds) < free / 2
 
 
+def test_low_rank_detours_of_a_deep_model_run_in_its_tiles(thresholds):
+    def job():
+        sizes = [(8, 128), (8, 2), (2, 128)] * 2 + [(128, 8)]
+        blocks = nn.ModuleList(nn.ModuleList(nn.Linear(*s) for s in sizes) for _ in range(4))
+        blocks.double()
+        inputs = wherry.randn(512, 8, dtype=wherry.float64)
+
+        def loss():
+            x = inputs
+            for gate, gate_a, gate_b, up, up_a, up_b, down in blocks:
+                x = x + down(F.silu(gate(x) + gate_b(gate_a(x) * 2)) * (up(x) + up_b(up_a(x) * 2)))
+                x = x + x.cumsum(0) / len(x)
+            return x.square().mean()
+
+        return training(blocks, loss)
+
+    check_in_a_share_of_the_memory(job, 64 * 1024, 1 / 3)
+
+
 def large_step(loss_of):
     weight, x = wherry.zeros(50_000, 8, requires_grad=True), wherry.zeros(2048, 8)
     return lambda: loss_of(x @ weight.T).backward()

@@ -9,6 +9,8 @@ namespace {
 
 // Ops on small values are cut to join two loops only if they are this small a part of the work.
 constexpr double kMostBridgingShare = 0.25;
+// Where forward and backward lie far apart, a detour this short is still cut, as a low-rank one is.
+constexpr int64_t kShortBridge = 3;
 
 // How an op uses a value that is cut.
 enum class Need : uint8_t {
@@ -288,26 +290,29 @@ class Growth {
   std::unordered_set<ValueId> seen_;
 };
 
-// The ops on a path from the region back into it. None if they are too much work to cut.
-std::vector<bool> bridge_of(const Analysis& analysis, const Region& region, int64_t large_bytes) {
+// The ops on a path of at most `longest` from the region back into it. None if they are too much
+// work to cut.
+std::vector<bool> bridge_of(const Analysis& analysis, const Region& region, int64_t large_bytes,
+                            int64_t longest) {
   const std::vector<Op>& ops = analysis.program.ops;
-  std::vector<bool> follows(ops.size());
-  std::vector<bool> leads(ops.size());
+  // The fewest ops from the region to each op, and from each op to the region.
+  std::vector<int64_t> from(ops.size(), longest + 1);
+  std::vector<int64_t> to = from;
   double own = 0;
   for (const auto& [id, cut] : region.ops) {
-    follows[id] = leads[id] = true;
+    from[id] = to[id] = 0;
     own += ops[id].seconds;
   }
   const OpId first = region.ops.begin()->first;
   const OpId last = region.ops.rbegin()->first;
   for (OpId id = first; id <= last; ++id) {
-    for (const OpId earlier : analysis.before[id]) follows[id] = follows[id] || follows[earlier];
+    for (const OpId earlier : analysis.before[id]) from[id] = std::min(from[id], from[earlier] + 1);
   }
   std::vector<bool> bridge(ops.size());
   double added = 0;
   for (OpId id = last; id >= first; --id) {
-    if (!leads[id] || !follows[id]) continue;
-    for (const OpId earlier : analysis.before[id]) leads[earlier] = true;
+    if (std::max({from[id] + to[id] - 1, from[id], to[id]}) > longest) continue;
+    for (const OpId earlier : analysis.before[id]) to[earlier] = std::min(to[earlier], to[id] + 1);
     if (region.ops.contains(id)) continue;
     if (ops[id].iteration != ops[first].iteration) return {};
     bridge[id] = true;
@@ -325,14 +330,16 @@ int64_t Region::count_loops() const {
 Region grow_region(const Analysis& analysis, ValueId seed, const Cut& cut, int64_t large_bytes) {
   Region region = Growth(analysis, large_bytes, {}).run(seed, cut);
   if (region.count_loops() < 2) return region;
-  const std::vector<bool> bridge = bridge_of(analysis, region, large_bytes);
-  if (bridge.empty()) return region;
-  Region joined = Growth(analysis, large_bytes, bridge).run(seed, cut);
-  const bool is_better = joined.count_loops() < region.count_loops() &&
-                         joined.obstacles.size() <= region.obstacles.size();
-  if (is_better) return joined;
-  std::ranges::copy(joined.factors, std::back_inserter(region.factors));
-  region.separators = std::move(joined.separators);
+  for (const int64_t longest : {std::ssize(analysis.program.ops), kShortBridge}) {
+    const std::vector<bool> bridge = bridge_of(analysis, region, large_bytes, longest);
+    if (bridge.empty()) continue;
+    Region joined = Growth(analysis, large_bytes, bridge).run(seed, cut);
+    const bool is_better = joined.count_loops() < region.count_loops() &&
+                           joined.obstacles.size() <= region.obstacles.size();
+    if (is_better) return joined;
+    std::ranges::copy(joined.factors, std::back_inserter(region.factors));
+    if (region.separators.empty()) region.separators = std::move(joined.separators);
+  }
   return region;
 }
 
