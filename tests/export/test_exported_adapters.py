@@ -12,6 +12,8 @@ from support.llama_cpp import llama_cpp_logits, needs_llama_cpp
 import wherry
 from wherry.cli import main
 from wherry.export import export, export_gguf
+from wherry.export.file import decode, encode
+from wherry.export.rounding import Survival, dithered
 from wherry.models import add_lora, from_pretrained, save_adapter, save_pretrained
 from wherry.tokenizer import Tokenizer
 
@@ -93,12 +95,26 @@ def test_a_smaller_file_has_the_blocks_of_the_gguf_package(model_folder, tmp_pat
     assert (small["output.weight"][0], small["output_norm.weight"][0]) == ("Q8_0", "F32")
 
 
+@pytest.mark.parametrize("own", ["Q4_0", "Q5_0", "Q8_0"])
+@pytest.mark.parametrize("wanted", ["Q4_0", "Q8_0"])
+def test_rounding_neither_erases_nor_magnifies_a_small_update(own, wanted):
+    own, wanted = gguf.GGMLQuantizationType[own], gguf.GGMLQuantizationType[wanted]
+    wherry.manual_seed(0)
+    values = wherry.randn(1024, 1024).numpy()
+    base = wherry.from_numpy(gguf.dequantize(gguf.quantize(values, own), own))
+    tuned, survival = base + 0.004 * wherry.randn(base.shape), Survival()
+    ready = dithered(tuned, own, wanted, wherry.Generator().manual_seed(0))
+    survival.add(base, tuned, decode(encode(ready, wanted), wanted))
+    # Values at the ends of a block's range cannot move outwards.
+    assert survival.kept == pytest.approx(1, abs=0.2)
+
+
 def test_it_says_how_much_of_an_update_survives(model_folder, tmp_path, capsys):
     base, _ = export_gguf(model_folder("qwen2"), tmp_path / "base.gguf", quantize="q4_0")
     adapted(base, tmp_path / "out")
     before = tensors_of(base)
     exact = tensors_of(export_gguf(tmp_path / "out", tmp_path / "exact.gguf")[0])
-    for quantize, erased in (("q4_0", True), ("q8_0", False)):
+    for quantize, noisy in (("q4_0", True), ("q8_0", False)):
         path = tmp_path / f"{quantize}.gguf"
         assert (
             main(["export", str(tmp_path / "out"), "--gguf", str(path), "--quantize", quantize])
@@ -111,7 +127,8 @@ def test_it_says_how_much_of_an_update_survives(model_folder, tmp_path, capsys):
         )
         said = int(re.search(r"keeps (\d+)% of the update", printed)[1]) / 100
         assert said == pytest.approx(update @ stored / (update @ update), abs=0.02)
-        assert (said < 0.5, "erased much" in notes) == (erased, erased)
+        assert said > 0.8
+        assert ("if it is worse" in notes) == noisy
 
 
 def test_a_merged_folder_is_measured_against_its_base(model_folder, tmp_path, capsys):

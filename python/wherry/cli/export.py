@@ -52,7 +52,7 @@ def _rounding(result: Exported, quantize: str | None) -> None:
     if survival.at_risk:
         safer = "--adapter" + ", or --quantize q8_0" * (quantize == "q4_0")
         result.notes.append(
-            f"rounding {'erased much of' if survival.kept < 0.9 else 'is larger than'} what was "
+            f"rounding {'erased part of' if survival.kept < 0.9 else 'is larger than'} what was "
             f"trained. Score the file with `wherry eval --model {shlex.quote(str(result.file))}`; "
             f"if it is worse, use {safer}."
         )

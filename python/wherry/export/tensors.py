@@ -11,7 +11,7 @@ from wherry import Tensor
 from wherry._io.tensor_file import row_spans
 from wherry.export.adapter import Update
 from wherry.export.file import Outgoing, bits, decode, encode
-from wherry.export.rounding import Survival
+from wherry.export.rounding import BLOCK, Survival, dithered
 from wherry.models import ModelConfig, Weights
 from wherry.models.gguf.names import Place, places
 from wherry.models.gguf.weights import GgufWeights
@@ -20,7 +20,6 @@ from wherry.models.gguf_form.packed import FLOAT_TYPES
 QUANTIZATIONS = {"q8_0": Type.Q8_0, "q4_0": Type.Q4_0}
 
 _BY_DTYPE = {dtype: Type(number) for number, dtype in FLOAT_TYPES.items()}
-_BLOCK = 32
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,7 +48,7 @@ class Stored:
 def _choose_type(place: Place, own: Type, changed: bool, wanted: Type | None) -> Type:
     if len(place.shape) != 2 or place.layout.float32:
         return Type.F32
-    if wanted is not None and place.stored_shape[1] % _BLOCK == 0:
+    if wanted is not None and place.stored_shape[1] % BLOCK == 0:
         return own if not changed and bits(own) <= bits(wanted) else wanted
     # float16 has three more bits than bfloat16 to hold an update in.
     return Type.F16 if changed and own != Type.F32 else own
@@ -64,6 +63,7 @@ def outgoing_tensors(
     survival: Survival,
 ) -> Iterator[Outgoing]:
     """As the tensors are written, `survival` learns how each differs from that of `base`."""
+    generator = wherry.Generator().manual_seed(0)
 
     def encoded(place: Place, kind: Type) -> Iterator[Tensor]:
         name = place.parameter
@@ -76,7 +76,9 @@ def outgoing_tensors(
         compared = compared and (base is not stored or name in updates)
         before = base.blocks(place) if base is not None and compared else None
         for rows in stored.blocks(place, updates.get(name)):
-            result = encode(rows, kind)
+            changed = name in updates
+            ready = dithered(rows, stored.type_of(name), kind, generator) if changed else rows
+            result = encode(ready, kind)
             if kind != Type.F32 and not decode(result, kind).isfinite().all():
                 raise FloatingPointError(f"{name} is not finite in {kind.name}")
             if before is not None:
