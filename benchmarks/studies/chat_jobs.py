@@ -18,6 +18,8 @@ import time
 from pathlib import Path
 from pydoc_data.topics import topics
 
+from harness import peers
+
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 RANK, BATCH, LR = 16, 8, 5e-4
 # A chat's template adds about this many tokens, with the model's own system prompt.
@@ -69,7 +71,7 @@ def run_wherry(args, data, out, *flags, python=sys.executable):
 
 
 def train_with_trl(model, data, out):
-    """At its fastest on a CPU: float32, no recomputation, and batches of like lengths."""
+    """At its fastest on a CPU: bfloat16 if native, no recomputation, and batches of like length."""
     import resource
 
     import datasets
@@ -78,7 +80,7 @@ def train_with_trl(model, data, out):
     import transformers
     import trl
 
-    seconds = []
+    seconds, dtype = [], torch.bfloat16 if peers.BF16 else torch.float32
 
     class Timer(transformers.TrainerCallback):
         def on_step_begin(self, *_, **__):
@@ -90,7 +92,7 @@ def train_with_trl(model, data, out):
     settings = trl.SFTConfig(
         output_dir=out,
         use_cpu=True,
-        bf16=False,
+        bf16=peers.BF16,
         gradient_checkpointing=False,
         optim="adamw_torch_fused",
         train_sampling_strategy="group_by_length",
@@ -103,7 +105,7 @@ def train_with_trl(model, data, out):
         dataloader_pin_memory=False,
     )
     trainer = trl.SFTTrainer(
-        transformers.AutoModelForCausalLM.from_pretrained(model, dtype=torch.float32),
+        transformers.AutoModelForCausalLM.from_pretrained(model, dtype=dtype),
         args=settings,
         train_dataset=datasets.Dataset.from_list(
             [*map(json.loads, Path(data).read_text().splitlines())]
@@ -121,7 +123,8 @@ def run_side(side, args, data, out):
     started = time.perf_counter()
     if side == "trl":
         command = [sys.executable, __file__, "--model", args.model, "--as-trl", data, out]
-        figures = json.loads(subprocess.check_output(command, text=True).splitlines()[-1])
+        output = subprocess.check_output(command, env=peers.ENVIRONMENT, text=True)
+        figures = json.loads(output.splitlines()[-1])
     elif side == "earlier":
         figures = run_wherry(args, data, out, python=args.earlier)
     else:

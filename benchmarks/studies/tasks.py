@@ -24,6 +24,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from harness import peers
+
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 BATCH = {"classify": 32, "embed": 64, "dpo": 4}
@@ -102,7 +104,7 @@ def train_with_wherry(job, data, out, flags):
 
 
 def peer_trainer(job, rows, settings):
-    """At its fastest on a CPU: float32, a fused optimizer and no recomputation."""
+    """At its fastest on a CPU: bfloat16 if it is native, a fused optimizer and no recomputation."""
     import datasets
     import torch
     import transformers
@@ -127,8 +129,9 @@ def peer_trainer(job, rows, settings):
     import peft
     import trl
 
+    dtype = torch.bfloat16 if peers.BF16 else torch.float32
     return trl.DPOTrainer(
-        transformers.AutoModelForCausalLM.from_pretrained(CHAT_MODEL, dtype=torch.float32),
+        transformers.AutoModelForCausalLM.from_pretrained(CHAT_MODEL, dtype=dtype),
         args=trl.DPOConfig(**settings, learning_rate=DPO_LR),
         train_dataset=data,
         peft_config=peft.LoraConfig(
@@ -143,7 +146,7 @@ def train_with_peer(job, data, out):
         "per_device_train_batch_size": BATCH[job],
         "num_train_epochs": 1,
         "use_cpu": True,
-        "bf16": False,
+        "bf16": peers.BF16,
         "gradient_checkpointing": False,
         "optim": "adamw_torch_fused",
         "logging_steps": 1,
@@ -162,7 +165,8 @@ def compare(args, folder):
     data, found = write(folder / "rows.jsonl", rows), {}
     for side in ["wherry"] + ["peer"] * (not args.no_peer):
         command = [sys.executable, __file__, args.job, "--side", side, data, folder / side]
-        output = subprocess.check_output([*command, "--", *args.flags], text=True)
+        environment = peers.ENVIRONMENT if side == "peer" else None
+        output = subprocess.check_output([*command, "--", *args.flags], env=environment, text=True)
         found[side] = seconds, peak, losses = json.loads(output.splitlines()[-1])
         ends = f"loss {losses[0]:.3f} to {losses[-1]:.3f}"
         print(

@@ -97,5 +97,8 @@ class Recipe:
     def evaluates_at(self, step: int, evaluated: int) -> bool:
         """Whether an evaluation is due, the latest having been after step `evaluated`."""
         interval = self.evaluation_interval(self.schedule.steps)
-        due = step % interval == 0 if self._options.eval_every else step - evaluated >= interval
-        return due and step < self.schedule.steps
+        left = self.schedule.steps - step
+        if self._options.eval_every:
+            return step % interval == 0 and left > 0
+        # One just before the last would say the same.
+        return step - evaluated >= interval and 2 * left >= interval
