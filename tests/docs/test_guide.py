@@ -1,5 +1,6 @@
 """Runs docs/guide.md as written, with the model `tiny` in place of the one it downloads."""
 
+import csv
 import http.client
 import io
 import json
@@ -18,14 +19,17 @@ from wherry.cli import main
 from wherry.tokenizer import Tokenizer
 
 GUIDE = (Path(__file__).parents[2] / "docs" / "guide.md").read_text()
-MODEL = re.search(r"--model (\S+)", GUIDE)[1]
+GUIDE = re.sub(r"(?m)^model: \S+", "model: tiny", GUIDE)
 # An untrained model needs longer than a pretrained one to learn the answers.
-GUIDE = GUIDE.replace(MODEL, "tiny").replace("--epochs 8", "--epochs 150 --batch 6 --lr 5e-3")
+GUIDE = GUIDE.replace("lora: 16\ntime: 5m", "epochs: 150\nbatch: 6\nlr: 5e-3\nheld-out: 0")
+GUIDE = GUIDE.replace(
+    "classify --data", "classify --model tiny --epochs 60 --held-out 0 --lr 2e-3 --data"
+)
 BLOCKS = re.findall(r"```(\w+)\n(.*?)```", GUIDE, re.DOTALL)
 COMMANDS = [
     shlex.split(line) for kind, text in BLOCKS if kind == "sh" for line in text.splitlines()
 ]
-ANSWER = "Yes, bicycles travel free."
+ANSWER = "lost_card"
 ONE_TOKEN = {"options": {"num_predict": 1}}
 
 
@@ -33,6 +37,11 @@ def commands(program):
     if program != "wherry" and not shutil.which(program):
         pytest.skip(f"needs {program}")
     return [command for command in COMMANDS if command[0] == program]
+
+
+def write_files(folder):
+    for name, kind in (("train.csv", "csv"), ("test.csv", "csv"), ("chat.yaml", "yaml")):
+        (folder / name).write_text(dict(BLOCKS)[kind])
 
 
 def output(command, folder, **options):
@@ -44,22 +53,30 @@ def output(command, folder, **options):
 def followed(tmp_path_factory):
     """The folder after the guide's wherry commands, and what each printed."""
     folder, printed = tmp_path_factory.mktemp("guide"), []
-    (folder / "boats.csv").write_text(dict(BLOCKS)["csv"])
+    write_files(folder)
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         for command in commands("wherry"):
-            patch.setattr("sys.stdin", io.StringIO("Can I bring a bicycle?\n"))
             patch.setattr("sys.stdout", out := io.TextIOWrapper(io.BytesIO(), "utf-8"))
             assert main(command[1:]) == 0, command
             printed.append(out.buffer.getvalue().decode())
     return folder, printed
 
 
-def test_the_model_learns_the_answer_and_stops(followed):
-    plan, _, answer, chat, _ = followed[1]
+def test_the_classifier_learns_the_intents(followed):
+    assert re.search(r"accuracy +100.0%", followed[1][1])
+    with (followed[0] / "routed.csv").open() as file:
+        pairs = [(row["prediction"], row["category"]) for row in csv.DictReader(file)]
+    assert len(pairs) == 6
+    assert all(found == wanted for found, wanted in pairs)
+
+
+def test_the_chat_model_learns_the_answer_and_stops(followed):
+    plan, _, scores, answer, _ = followed[1][3:]
     assert {command[0] for command in COMMANDS} == {"wherry", "llama-cli", "ollama"}
-    assert "[[The first ferry leaves at 6:40.<|im_end|>]]" in plan
-    assert answer == chat == ANSWER + "\n"
+    assert "[[card_arrival<|im_end|>]]" in plan
+    assert re.search(r"exact match.* 100.0%", scores)
+    assert answer == ANSWER + "\n"
 
 
 def test_llama_cpp_gives_the_answer_and_stops(followed):
@@ -69,7 +86,7 @@ def test_llama_cpp_gives_the_answer_and_stops(followed):
 
 def test_ollama_gives_the_answer_and_writes_chats_as_the_template_does(followed, tmp_path):
     create, run = commands("ollama")
-    tokenizer = Tokenizer(followed[0] / "boats")
+    tokenizer = Tokenizer(followed[0] / "chat")
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"127.0.0.1:{probe.getsockname()[1]}"
     env = os.environ | {"OLLAMA_HOST": address, "HOME": tmp_path, "OLLAMA_MODELS": tmp_path}
@@ -81,7 +98,7 @@ def test_ollama_gives_the_answer_and_writes_chats_as_the_template_does(followed,
             assert output(run, followed[0], env=env).strip() == ANSWER
             turns = ("system", "user", "assistant", "user")
             for chat in ([{"role": r, "content": r} for r in turns[first:]] for first in (0, 1)):
-                body = {"model": "boats", "messages": chat, "stream": False}
+                body = {"model": "router", "messages": chat, "stream": False}
                 connection = http.client.HTTPConnection(address, timeout=60)
                 connection.request("POST", "/api/chat", json.dumps(body | ONE_TOKEN))
                 expected = tokenizer.encode(tokenizer.render(chat, prompt=True))
@@ -90,11 +107,9 @@ def test_ollama_gives_the_answer_and_writes_chats_as_the_template_does(followed,
             server.terminate()
 
 
-def test_the_python_version_trains_generates_and_exports(tmp_path, monkeypatch, capsys):
+def test_the_python_version_trains_scores_and_exports(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    Path("boats.csv").write_text(dict(BLOCKS)["csv"])
+    write_files(tmp_path)
     exec(dict(BLOCKS)["python"], {})
-    printed = capsys.readouterr().out
-    assert main(["generate", "--model", "boats", "Can I bring a bicycle?"]) == 0
-    assert capsys.readouterr().out == printed
-    assert Path("boats.gguf").read_bytes().startswith(b"GGUF")
+    assert capsys.readouterr().out == "1.0\n"
+    assert Path("chat.gguf").read_bytes().startswith(b"GGUF")
