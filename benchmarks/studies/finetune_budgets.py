@@ -193,15 +193,35 @@ def large_lora(scratch):
     return finetune(scratch, random_llama(scratch), 1, *options).holds(512)
 
 
-def rounding(scratch):
-    """distilgpt2, batch 2 x 128, 200 steps: 8-bit AdamW and bfloat16 end within 1% of float32."""
-    job = ("finetune", "--out", scratch / "out", "--batch", 2, "--steps", 200)
-    exact, *others = (
-        wherry(*job, *options).summary["eval_loss_after"]
-        for options in ((), ("--optimizer", "adamw8bit"), ("--precision", "bf16"))
+def _rounded(scratch, share, *options):
+    job = (
+        "finetune",
+        "--out",
+        scratch / "out",
+        "--batch",
+        2,
+        "--steps",
+        200,
+        "--precision",
+        "fp32",
     )
-    text = "held-out loss {:.4f}; {:.4f} with 8 bits; {:.4f} in bfloat16".format(exact, *others)
-    return text, all(abs(loss / exact - 1) <= 0.01 for loss in others)
+    exact, other = (wherry(*job, *flags).summary["eval_loss_after"] for flags in ((), options))
+    return f"held-out loss {other:.4f}, and {exact:.4f} in float32", abs(other / exact - 1) <= share
+
+
+def int16(scratch):
+    """distilgpt2, batch 2 x 128, 200 steps: int16 ends within 0.5% of float32."""
+    return _rounded(scratch, 0.005, "--precision", "int16")
+
+
+def bf16(scratch):
+    """The same in bfloat16, within 1%."""
+    return _rounded(scratch, 0.01, "--precision", "bf16")
+
+
+def adamw8bit(scratch):
+    """The same with 8-bit AdamW, within 1%."""
+    return _rounded(scratch, 0.01, "--optimizer", "adamw8bit")
 
 
 def usage(_):
@@ -216,19 +236,11 @@ def usage(_):
 
 CHECKS = {
     check.__name__: check
-    for check in (
-        usage,
-        default,
-        gpt2,
-        offload,
-        text,
-        lora,
-        long,
-        long_offloaded,
-        large,
-        large_lora,
-        rounding,
+    for checks in (
+        (usage, default, gpt2, offload, text, lora, long, long_offloaded, large, large_lora),
+        (int16, bf16, adamw8bit),
     )
+    for check in checks
 }
 
 
