@@ -9,6 +9,7 @@
 #include <cstring>
 #include <map>
 #include <mutex>
+#include <utility>
 
 #include "core/error.h"
 #include "core/system/process.h"
@@ -84,6 +85,21 @@ class PageCache {
     }
     if (data != nullptr) add_live(size);
     return data;
+  }
+
+  // Null, with the block unchanged, if the system refuses.
+  std::byte* grow(std::byte* data, int64_t size, int64_t wanted) {
+    const std::scoped_lock lock(mutex_);
+    shrink_to(std::max<int64_t>(high_water_ - live_ - (wanted - size), 0));
+    std::byte* place = map_pages(wanted);
+    if (place == nullptr) return nullptr;
+    // A failure may or may not have unmapped `place`, which has no pages, so it is left alone.
+    if (mremap(data, size, wanted, MREMAP_MAYMOVE | MREMAP_FIXED, place) == MAP_FAILED) {
+      return nullptr;
+    }
+    madvise(place, wanted, MADV_HUGEPAGE);
+    add_live(wanted - size);
+    return place;
   }
 
   void give(std::byte* data, int64_t size) {
@@ -186,6 +202,16 @@ Block Block::for_arena(int64_t bytes) {
   block.is_arena_ = true;
   gap_bytes += bytes;
   return block;
+}
+
+bool Block::grow_arena(int64_t bytes) {
+  if (bytes_ < kLargeBlockBytes || bytes > system_memory_bytes()) return false;
+  std::byte* grown =
+      cache().grow(data_, round_up(bytes_, page_size()), round_up(bytes, page_size()));
+  if (grown == nullptr) return false;
+  data_ = grown;
+  gap_bytes += bytes - std::exchange(bytes_, bytes);
+  return true;
 }
 
 Block::~Block() {

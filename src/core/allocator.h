@@ -18,6 +18,8 @@ class Block {
   explicit Block(int64_t bytes, bool zeroed = false);
   // Reserved, but not allocated: its owner counts the buffers in it with count_in_arena().
   static Block for_arena(int64_t bytes);
+  // Lengthens a large arena and keeps its pages, perhaps at another address. False if it cannot.
+  bool grow_arena(int64_t bytes);
   Block(Block&& other) noexcept { swap(other); }
   Block& operator=(Block&& other) noexcept {
     Block(std::move(other)).swap(*this);

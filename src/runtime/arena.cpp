@@ -5,11 +5,15 @@
 
 #include <mutex>
 
+#include "core/threads.h"
 #include "core/tracking/trace.h"
+#include "kernels/support/parallel.h"
 #include "runtime/runtime.h"
 
 namespace wherry::runtime {
 namespace {
+
+constexpr int64_t kPagesAThread = 2048;
 
 void reclaim(int64_t bytes);
 
@@ -62,12 +66,22 @@ void ArenaLease::discard() {
 }
 
 std::byte* ArenaLease::reserve(int64_t bytes) {
-  if (block_.bytes() < bytes || block_.data() == nullptr) {
+  if (block_.data() == nullptr || (block_.bytes() < bytes && !block_.grow_arena(bytes))) {
     discard();
     block_ = Block::for_arena(bytes);
   }
+  if (resident_ >= bytes) return block_.data();
+  // The kernel clears each page in the thread that first touches it.
   const int64_t page = page_bytes();
-  for (; resident_ < bytes; resident_ += page) block_.data()[resident_] = std::byte{0};
+  const int64_t pages = (bytes - resident_ + page - 1) / page;
+  const auto parts = static_cast<int>(std::clamp<int64_t>(pages / kPagesAThread, 1, num_threads()));
+  std::byte* first = block_.data() + resident_;
+  kernels::run_parts(parts, [&](int part) {
+    for (int64_t i = pages * part / parts; i < pages * (part + 1) / parts; ++i) {
+      first[i * page] = std::byte{0};
+    }
+  });
+  resident_ += pages * page;
   return block_.data();
 }
 

@@ -23,6 +23,9 @@ constexpr int64_t kWarmAllowance = 2 * kMiB;
 constexpr int64_t kNodeAllowance = 512;
 // Two processes that do the same differ by about this much.
 constexpr int64_t kMinimumMargin = 4 * kMiB;
+// Several times what planning has been seen to take.
+constexpr int64_t kPlanningRoom = 256 * kMiB;
+constexpr int64_t kPlanningRoomANode = 16 * kKiB;
 
 std::atomic<int64_t> lasting_growth{0};
 
@@ -56,12 +59,20 @@ class ProcessMemory {
     drop_kept_blocks();
   }
 
+  // The same, but for an arena that leaves ample room to plan in: a run with many shapes would
+  // otherwise fault all its pages in again for each.
+  void make_room_to_plan() {
+    drop_kept_blocks();
+    const int64_t room = kPlanningRoom + kPlanningRoomANode * nodes_;
+    if (idle_ > 0 && options_.budget > 0 && resident_ + room > options_.budget) settle();
+  }
+
   // Planning a long program can take more than running it.
   void note_planning(int64_t peak_before) {
     const int64_t peak = resident_peak_bytes();
     const int64_t reached =
         peak > peak_before ? peak : resident_bytes() - options_.freed_before_run;
-    planning_peak_ = std::max(planning_peak_, reached);
+    planning_peak_ = std::max(planning_peak_, reached - idle_);
   }
 
   int64_t held() const { return resident_ - idle_ - options_.freed_before_run; }
@@ -119,10 +130,10 @@ std::shared_ptr<CachedPlan> new_plan(const graph::Graph& graph, const plan::Opti
   // The plan itself takes memory, and some slack keeps it valid while the process grows a little.
   int64_t slack = kKiB * std::ssize(graph.nodes) + std::min(options.budget / 200, 4 * kMiB);
   for (int tries = 0; tries < 3; ++tries, slack += kMiB) {
-    process.settle();
+    process.make_room_to_plan();
     cached->available_bytes = process.available_bytes(false) - slack;
     make(cached->available_bytes);
-    process.settle();
+    process.make_room_to_plan();
     if (process.fits(*cached)) break;
     clear_plans();
     process.settle();
@@ -173,8 +184,10 @@ std::shared_ptr<Prepared> prepare(const graph::Graph& graph, std::span<const Bin
   // Blocks that the allocator keeps would count against the plan, though the call can use them.
   const int64_t kept = memory::reserved() - memory::allocated() - memory::arena_gaps();
   if (cached && kept > 0 && !process.fits(*cached)) process.drop_kept_blocks();
-  if (cached ? !process.fits(*cached) || (!cached->has_run && kept > kMiB) : kept > kMiB) {
+  if (cached && !process.fits(*cached)) {
     process.settle();
+  } else if (kept > kMiB && !(cached && cached->has_run)) {
+    process.make_room_to_plan();
   }
   const bool is_new = !cached || !process.fits(*cached) || is_outgrown(*cached, process);
   if (is_new) cached = new_plan(graph, options, process);
