@@ -22,8 +22,11 @@
 #define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_EMU128 | HWY_SCALAR))
 #else
 #define HWY_COMPILE_ONLY_STATIC
-// Highway would ask for Arm's crypto extension, which no kernel uses and a Raspberry Pi lacks.
-#define HWY_DISABLE_ATTR
+// Highway 1.0 would compile for Arm's crypto extension, which no kernel uses, and then refuse to
+// inline its functions into implicit constructors.
+#include <hwy/detect_targets.h>
+#undef HWY_HAVE_RUNTIME_DISPATCH
+#define HWY_HAVE_RUNTIME_DISPATCH 0
 #endif
 
 namespace wherry::kernels {
