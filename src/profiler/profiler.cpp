@@ -1,6 +1,7 @@
 #include "profiler/profiler.h"
 
 #include <pthread.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <array>
@@ -22,7 +23,7 @@ constexpr int64_t kFootprintRest = 200;
 constexpr int64_t kBytesPerDeferredOp = 512;
 
 int64_t thread_id() {
-  thread_local const int64_t id = gettid();
+  thread_local const int64_t id = syscall(SYS_gettid);  // glibc 2.28 has no gettid.
   return id;
 }
 
