@@ -7,9 +7,12 @@ nanobind_add_module(_C NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${binding_sources}
 target_link_libraries(_C PRIVATE wherry::core)
 wherry_warnings(_C)
 wherry_precompile(_C)
-target_link_options(_C PRIVATE LINKER:--exclude-libs,ALL)
+target_link_options(_C PRIVATE LINKER:--exclude-libs,ALL LINKER:--as-needed)
 # auditwheel follows these paths to the libraries that it puts in the wheel.
-set_target_properties(_C PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+# They are named, since INSTALL_RPATH_USE_LINK_PATH leaves out what lies inside the checkout.
+foreach(library fmt::fmt hwy::hwy wherry::dnnl)
+  set_property(TARGET _C APPEND PROPERTY INSTALL_RPATH "$<TARGET_FILE_DIR:${library}>")
+endforeach()
 if(WHERRY_IN_TREE)
   set_target_properties(_C PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_SOURCE_DIR}/python/wherry")
 endif()

@@ -1,7 +1,5 @@
 #include "kernels/support/isa.h"
 
-#include <hwy/targets.h>
-
 #include <cstdio>
 #include <cstdlib>
 #include <string_view>
@@ -29,11 +27,18 @@ const IsaLimit& isa_limit() noexcept {
   return kLimit;
 }
 
+// Highway's own test is in its shared library, which needs a newer runtime than a wheel may.
 Isa detect_isa() noexcept {
-  const int64_t supported = hwy::SupportedTargets();
+#if defined(__x86_64__)
+  __builtin_cpu_init();
   const Isa allowed = isa_limit().isa;
-  if (allowed == Isa::Avx512 && (supported & HWY_AVX3) != 0) return Isa::Avx512;
-  if (allowed >= Isa::Avx2 && (supported & HWY_AVX2) != 0) return Isa::Avx2;
+  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+                    __builtin_cpu_supports("bmi2");
+  const bool avx512 = avx2 && __builtin_cpu_supports("avx512bw") &&
+                      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+  if (allowed == Isa::Avx512 && avx512) return Isa::Avx512;
+  if (allowed >= Isa::Avx2 && avx2) return Isa::Avx2;
+#endif
   return Isa::Portable;
 }
 
