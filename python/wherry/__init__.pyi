@@ -32,7 +32,7 @@ from wherry._tensor.functions.contraction import *
 from wherry._tensor.functions.conversion import *
 from wherry._tensor.functions.counting import *
 from wherry._tensor.functions.creation import *
-from wherry._tensor.functions.equivalents import *
+from wherry._tensor.functions.equivalents import *  # type: ignore[assignment]
 from wherry._tensor.functions.exchange import *
 from wherry._tensor.functions.gathering import *
 from wherry._tensor.functions.joining import *

@@ -13,7 +13,10 @@ from wherry.jit.replay import Replays
 RANDOM_JOBS = Path(__file__).parents[2] / "benchmarks/studies/random_jobs.py"
 
 
-@pytest.mark.parametrize(("first", "jobs"), [(0, 3), pytest.param(3, 20, marks=pytest.mark.slow)])
+# Job 31 is profiled, which takes memory of its own.
+@pytest.mark.parametrize(
+    ("first", "jobs"), [(0, 3), (31, 1), pytest.param(3, 20, marks=pytest.mark.slow)]
+)
 def test_random_jobs_finish_inside_the_minimum_that_they_name(disk_path, first, jobs):
     words = [sys.executable, RANDOM_JOBS, "--first", first, "--jobs", jobs, "--scratch", disk_path]
     done = subprocess.run(list(map(str, words)), capture_output=True, text=True)

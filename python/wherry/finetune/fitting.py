@@ -132,16 +132,24 @@ def fit(
         count = recipe.asked.steps
         return Trees(batches, count, rows=part, share=share, rank=ranks.rank, world=ranks.size)
 
-    def attempt(offload: PathArgument | None, part: int) -> Fit | Refusal:
+    def attempt_in(memory: int, offload: PathArgument | None, part: int) -> Fit | Refusal:
         gc.collect()
         model = placed(lambda: _outline(task, source, dataset, rows), offload)
-        trainer = Trainer(model, task, steps(part), ranks, budget, offload, part < batches.size)
-        evaluator = Evaluator(model, task, held_out, ranks, budget, offload)
+        trainer = Trainer(model, task, steps(part), ranks, memory, offload, part < batches.size)
+        evaluator = Evaluator(model, task, held_out, ranks, memory, offload)
         try:
             _check(found := Fit(trainer, evaluator, recipe, offload), job)
         except wherry.BudgetError as error:
             return error.minimum_bytes, "\n".join(str(error).splitlines()[1:2])
         return found
+
+    def attempt(offload: PathArgument | None, part: int) -> Fit | Refusal:
+        found = attempt_in(budget, offload, part)
+        if isinstance(found, Fit) or not job.profile:
+            return found
+        # What a profile takes is known only from a plan that fits.
+        again = attempt_in(found[0], offload, part)
+        return found if isinstance(again, Fit) else again
 
     refusals = []
     for offload in dict.fromkeys([None, job.offload]):

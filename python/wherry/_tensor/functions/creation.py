@@ -185,8 +185,8 @@ def fill(input: Tensor, value: Operand) -> Tensor:
     return fill_(input.clone(), value)
 
 
-def zero_(input: Tensor) -> Tensor:
-    return fill_(input, 0)
+def zero_(self: Tensor) -> Tensor:
+    return fill_(self, 0)
 
 
 def new_empty_strided(

@@ -110,6 +110,10 @@ def resize_as_(input: Tensor, tensor: Tensor) -> Tensor:
     return resize_(input, tensor.shape)
 
 
+def zero_(tensor: Tensor) -> Tensor:
+    return tensor.zero_()
+
+
 def get_device(input: Tensor) -> int:
     """PyTorch's number for the CPU."""
     return -1
