@@ -192,17 +192,24 @@ class Planner {
     // Gradients that wait for a clip leave so much less to the activations.
     const auto kept = static_cast<int64_t>(variant.kept_gradients * clipped_bytes_);
     const int64_t left = options_.budget - kTypicalProcess - backing_bytes(variant.spill) - kept;
-    const int64_t large = std::max(std::min(variant.tile_bytes, left / 5), least_large_bytes_);
-    const int64_t smaller = std::max(large / 2, least_large_bytes_);
-    const bool may_tile = left > 0 && variant.large_bytes == 0;
-    const bool has_large = may_tile && has_larger_value(program, large);
-    const bool has_smaller = may_tile && smaller < large && has_larger_value(program, smaller);
+    std::vector<int64_t> sizes;  // Above which values are cut, in the order of trying.
+    // The finest cut pays only where the next variant would repeat more of backward.
+    for (int64_t shrink = 1; shrink <= (shares_.size() > 1 ? 4 : 2); shrink *= 2) {
+      const int64_t large =
+          std::max(std::min(variant.tile_bytes, left / 5) / shrink, least_large_bytes_);
+      if (left > 0 && variant.large_bytes == 0 && (sizes.empty() || large < sizes.back())) {
+        sizes.push_back(large);
+      }
+    }
+    const bool has_large = !sizes.empty() && has_larger_value(program, sizes[0]);
+    std::erase_if(sizes, [&](int64_t large) { return !has_larger_value(program, large); });
     std::optional<Plan> whole = arranged(std::move(program));
-    if (whole && adds_at_most(*whole, kNegligibleExtra)) return whole;
+    if (whole && (!has_large || adds_at_most(*whole, kNegligibleExtra))) return whole;
     std::optional<Plan> tiled;
-    if (variant.large_bytes = large; has_large) tiled = arranged(program_for(variant));
-    if (variant.large_bytes = smaller; has_smaller && !whole && !tiled) {
+    for (const int64_t large : sizes) {
+      variant.large_bytes = large;
       tiled = arranged(program_for(variant));
+      if (whole || tiled) break;
     }
     const bool is_better =
         tiled && (!whole || tiled->totals.seconds < (1 - kNegligibleExtra) * whole->totals.seconds);
