@@ -56,10 +56,14 @@ FAMILY_SETTINGS = {
     "lfm2": {"layer_types": ["conv", "full_attention"]},
 }
 ENCODERS = ["bert", "roberta"]
+# transformers has no classifier of these, so wherry refuses to make one.
+NO_CLASSIFIER = ["gemma4_text", "granite", "lfm2"]
 
 
 def write_model(folder, task, pick):
     family = pick.choice([*FAMILY_SETTINGS, *ENCODERS * 4 * (task in ("classify", "embed"))])
+    if task == "classify" and family in NO_CLASSIFIER:
+        return write_model(folder, task, pick)
     own = dict(FAMILY_SETTINGS.get(family, {}))
     width, layers = pick.choice([64, 128, 192]), pick.randint(1, 4)
     if "layer_types" in own:

@@ -13,9 +13,9 @@ from wherry.jit.replay import Replays
 RANDOM_JOBS = Path(__file__).parents[2] / "benchmarks/studies/random_jobs.py"
 
 
-# Job 31 is profiled, which takes memory of its own.
+# Jobs 31 and 172 are profiled, which takes memory of its own.
 @pytest.mark.parametrize(
-    ("first", "jobs"), [(0, 3), (31, 1), pytest.param(3, 20, marks=pytest.mark.slow)]
+    ("first", "jobs"), [(0, 3), (31, 1), (172, 1), pytest.param(3, 20, marks=pytest.mark.slow)]
 )
 def test_random_jobs_finish_inside_the_minimum_that_they_name(disk_path, first, jobs):
     words = [sys.executable, RANDOM_JOBS, "--first", first, "--jobs", jobs, "--scratch", disk_path]

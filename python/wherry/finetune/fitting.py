@@ -93,15 +93,19 @@ def _outline(task: Task, source: Source, dataset: Dataset, rows: Sequence[int]) 
     return model
 
 
+def _profile_bytes(fit: Fit, job: Options) -> int:
+    ops = max(cost.ops for cost in fit.trainer.sizes.checked.values()) * job.accumulate
+    return PROFILE_BYTES_AN_OP * ops if job.profile else 0
+
+
 def _check(fit: Fit, job: Options) -> None:
     trainer, evaluation = fit.trainer, fit.evaluator.sizes
     required = [*trainer.required_checks(), evaluation.check_largest]
     with budgets.as_when_running():
         budgets.require_all(required)
         trainer.check_usual()
-    ops = max(cost.ops for cost in trainer.sizes.checked.values()) * job.accumulate
     # Once more, so that the peaks count the memory of the other plans.
-    with budgets.as_when_running(PROFILE_BYTES_AN_OP * ops if job.profile else 0):
+    with budgets.as_when_running(_profile_bytes(fit, job)):
         budgets.require_all(required)
 
 
@@ -147,9 +151,12 @@ def fit(
         found = attempt_in(budget, offload, part)
         if isinstance(found, Fit) or not job.profile:
             return found
-        # What a profile takes is known only from a plan that fits.
+        # What a profile takes is known only from a plan that fits. It must not use up the
+        # minimum's margin, which is for a process that starts a little larger.
         again = attempt_in(found[0], offload, part)
-        return found if isinstance(again, Fit) else again
+        if isinstance(again, Fit):
+            return found[0] + _profile_bytes(again, job), found[1]
+        return again
 
     refusals = []
     for offload in dict.fromkeys([None, job.offload]):
