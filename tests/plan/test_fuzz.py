@@ -50,7 +50,7 @@ def test_random_job(seed, thresholds, disk_path):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("check", [check_seed, check_in_tiles])
 @pytest.mark.parametrize("seed", range(40, 400))
-def test_more_random_jobs(seed, thresholds, disk_path):
-    check_seed(seed, thresholds, disk_path)
-    check_in_tiles(seed, thresholds, disk_path)
+def test_more_random_jobs(check, seed, thresholds, disk_path):
+    check(seed, thresholds, disk_path)

@@ -34,7 +34,7 @@ def test_the_least_budget_with_offload_holds(job, large_model, tmp_path):
     words += ["--model", large_model, "--offload", tmp_path / "disk"]
     least = named_minimum(*words)
     status, peak, said = metered(*words, "--memory", f"{least}MiB")
-    assert (status, peak <= least, "parameters on disk" in said) == (0, True, True)
+    assert (status, peak <= least, "weights on disk" in said) == (0, True, True)
 
 
 @pytest.mark.parametrize("accumulate", [1, 2])
