@@ -117,7 +117,7 @@ class Planner {
     for (Variant variant : std::views::reverse(variants)) {
       variant.large_bytes = options_.thresholds.large_bytes;
       Program program = program_for(variant);
-      if (variant.large_bytes == 0 && has_larger_value(program, least_large(variant))) {
+      if (variant.large_bytes == 0 && largest_to_cut(program) > least_large(variant)) {
         variant.large_bytes = least_large(variant);
         consider(program_for(variant), variant);
       }
@@ -189,26 +189,13 @@ class Planner {
     };
     variant.large_bytes = options_.thresholds.large_bytes;
     Program program = program_for(variant);
-    // Gradients that wait for a clip leave so much less to the activations.
-    const auto kept = static_cast<int64_t>(variant.kept_gradients * clipped_bytes_);
-    const int64_t left = options_.budget - kTypicalProcess - backing_bytes(variant.spill) - kept;
-    std::vector<int64_t> sizes;  // Above which values are cut, in the order of trying.
-    // The finest cut pays only where the next variant would repeat more of backward.
-    for (int64_t shrink = 1; shrink <= (shares_.size() > 1 ? 4 : 2); shrink *= 2) {
-      const int64_t large =
-          std::max(std::min(variant.tile_bytes, left / 5) / shrink, least_large_bytes_);
-      if (left > 0 && variant.large_bytes == 0 && (sizes.empty() || large < sizes.back())) {
-        sizes.push_back(large);
-      }
-    }
-    const bool has_large = !sizes.empty() && has_larger_value(program, sizes[0]);
-    std::erase_if(sizes, [&](int64_t large) { return !has_larger_value(program, large); });
+    const int64_t largest = largest_to_cut(program);
     std::optional<Plan> whole = arranged(std::move(program));
-    if (whole && (!has_large || adds_at_most(*whole, kNegligibleExtra))) return whole;
+    if (whole && adds_at_most(*whole, kNegligibleExtra)) return whole;
     std::optional<Plan> tiled;
-    for (const int64_t large : sizes) {
+    for (const int64_t large : cut_sizes(variant)) {
       variant.large_bytes = large;
-      tiled = arranged(program_for(variant));
+      if (largest > large) tiled = arranged(program_for(variant));
       if (whole || tiled) break;
     }
     const bool is_better =
@@ -216,13 +203,33 @@ class Planner {
     return is_better ? std::move(tiled) : std::move(whole);
   }
 
-  bool has_larger_value(const Program& program, int64_t bytes) const {
-    return options_.is_on("tile") && std::ranges::any_of(program.ops, [&](const Op& op) {
-             return std::ranges::any_of(op.results, [&](const Result& result) {
-               const Value& value = program.values[result.value];
-               return value.bytes > bytes && value.backing == kNone && !value.is_settled;
-             });
-           });
+  // The sizes above which values are cut, in the order of trying.
+  std::vector<int64_t> cut_sizes(const Variant& variant) const {
+    // Gradients that wait for a clip leave so much less to the activations.
+    const auto kept = static_cast<int64_t>(variant.kept_gradients * clipped_bytes_);
+    const int64_t left = options_.budget - kTypicalProcess - backing_bytes(variant.spill) - kept;
+    if (left <= 0 || variant.large_bytes != 0) return {};
+    std::vector<int64_t> sizes;
+    // The finest cut pays only where the next variant would repeat more of backward.
+    for (int64_t shrink = 1; shrink <= (shares_.size() > 1 ? 4 : 2); shrink *= 2) {
+      sizes.push_back(
+          std::max(std::min(variant.tile_bytes, left / 5) / shrink, least_large_bytes_));
+      if (sizes.back() == least_large_bytes_) break;
+    }
+    return sizes;
+  }
+
+  // The bytes of the largest value that the tiler may cut, or 0.
+  int64_t largest_to_cut(const Program& program) const {
+    if (!options_.is_on("tile")) return 0;
+    int64_t largest = 0;
+    for (const Op& op : program.ops) {
+      for (const Result& result : op.results) {
+        const Value& value = program.values[result.value];
+        if (value.backing == kNone && !value.is_settled) largest = std::max(largest, value.bytes);
+      }
+    }
+    return largest;
   }
 
   Plan placed(Plan plan, const Variant& variant) const {
