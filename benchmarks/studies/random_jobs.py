@@ -16,7 +16,8 @@ from pathlib import Path
 
 import wherry
 from wherry._io.tensor_file import Outgoing, write_tensors
-from wherry.models.families import FAMILIES, read_config
+from wherry.models.families import FAMILIES, config_from, read_config
+from wherry.models.heads import architecture
 from wherry.tokenizer import Tokenizer
 
 WORDS = ["oar", "keel", "tide", "wherry", "ferry", "river", "the", "lock", "at", "noon"]
@@ -56,13 +57,12 @@ FAMILY_SETTINGS = {
     "lfm2": {"layer_types": ["conv", "full_attention"]},
 }
 ENCODERS = ["bert", "roberta"]
-# transformers has no classifier of these, so wherry refuses to make one.
-NO_CLASSIFIER = ["gemma4_text", "granite", "lfm2"]
 
 
 def write_model(folder, task, pick):
     family = pick.choice([*FAMILY_SETTINGS, *ENCODERS * 4 * (task in ("classify", "embed"))])
-    if task == "classify" and family in NO_CLASSIFIER:
+    # wherry refuses to make a classifier that transformers has no class for.
+    if task == "classify" and not architecture(config_from({"model_type": family}, family), task):
         return write_model(folder, task, pick)
     own = dict(FAMILY_SETTINGS.get(family, {}))
     width, layers = pick.choice([64, 128, 192]), pick.randint(1, 4)
